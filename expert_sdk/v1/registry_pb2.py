@@ -26,7 +26,7 @@ from expert_sdk.v1 import card_pb2 as expertrouter_dot_v1_dot_card__pb2
 from google.protobuf import duration_pb2 as google_dot_protobuf_dot_duration__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1e\x65xpertrouter/v1/registry.proto\x12\x0f\x65xpertrouter.v1\x1a\x1a\x65xpertrouter/v1/card.proto\x1a\x1egoogle/protobuf/duration.proto\"\x80\x01\n\x10HeartbeatRequest\x12\x13\n\x0binstance_id\x18\x01 \x01(\t\x12\x0f\n\x07\x61\x64\x64ress\x18\x02 \x01(\t\x12$\n\x05\x63\x61rds\x18\x03 \x03(\x0b\x32\x15.expertrouter.v1.Card\x12\x10\n\x08\x64raining\x18\x04 \x01(\x08\x12\x0e\n\x06secret\x18\x05 \x01(\t\"R\n\x11HeartbeatResponse\x12+\n\x08interval\x18\x01 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x10\n\x08warnings\x18\x02 \x03(\t2e\n\x0fRegistryService\x12R\n\tHeartbeat\x12!.expertrouter.v1.HeartbeatRequest\x1a\".expertrouter.v1.HeartbeatResponseBE\n\x12io.expertrouter.v1B\rRegistryProtoP\x01Z\x1e\x65xpertrouter/v1;expertrouterv1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1e\x65xpertrouter/v1/registry.proto\x12\x0f\x65xpertrouter.v1\x1a\x1a\x65xpertrouter/v1/card.proto\x1a\x1egoogle/protobuf/duration.proto\"\x8d\x01\n\x10HeartbeatRequest\x12\x13\n\x0binstance_id\x18\x01 \x01(\t\x12\x0f\n\x07\x61\x64\x64ress\x18\x02 \x01(\t\x12$\n\x05\x63\x61rds\x18\x03 \x03(\x0b\x32\x15.expertrouter.v1.Card\x12\x10\n\x08\x64raining\x18\x04 \x01(\x08\x12\x0e\n\x06secret\x18\x05 \x01(\t\x12\x0b\n\x03tls\x18\x06 \x01(\x08\"R\n\x11HeartbeatResponse\x12+\n\x08interval\x18\x01 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x10\n\x08warnings\x18\x02 \x03(\t2e\n\x0fRegistryService\x12R\n\tHeartbeat\x12!.expertrouter.v1.HeartbeatRequest\x1a\".expertrouter.v1.HeartbeatResponseBE\n\x12io.expertrouter.v1B\rRegistryProtoP\x01Z\x1e\x65xpertrouter/v1;expertrouterv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -35,9 +35,9 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['DESCRIPTOR']._loaded_options = None
   _globals['DESCRIPTOR']._serialized_options = b'\n\022io.expertrouter.v1B\rRegistryProtoP\001Z\036expertrouter/v1;expertrouterv1'
   _globals['_HEARTBEATREQUEST']._serialized_start=112
-  _globals['_HEARTBEATREQUEST']._serialized_end=240
-  _globals['_HEARTBEATRESPONSE']._serialized_start=242
-  _globals['_HEARTBEATRESPONSE']._serialized_end=324
-  _globals['_REGISTRYSERVICE']._serialized_start=326
-  _globals['_REGISTRYSERVICE']._serialized_end=427
+  _globals['_HEARTBEATREQUEST']._serialized_end=253
+  _globals['_HEARTBEATRESPONSE']._serialized_start=255
+  _globals['_HEARTBEATRESPONSE']._serialized_end=337
+  _globals['_REGISTRYSERVICE']._serialized_start=339
+  _globals['_REGISTRYSERVICE']._serialized_end=440
 # @@protoc_insertion_point(module_scope)

@@ -31,6 +31,7 @@ class HeartbeatRequest(_message.Message):
     CARDS_FIELD_NUMBER: _builtins.int
     DRAINING_FIELD_NUMBER: _builtins.int
     SECRET_FIELD_NUMBER: _builtins.int
+    TLS_FIELD_NUMBER: _builtins.int
     instance_id: _builtins.str
     """New at every start of the process: 1 to 64 letters, digits, "_", "-" or "."."""
     address: _builtins.str
@@ -39,6 +40,8 @@ class HeartbeatRequest(_message.Message):
     """Set when stopping. New calls cease, and calls under way may finish. Default false."""
     secret: _builtins.str
     """16 to 256 random printable ASCII characters, fixed for the instance's life. The router presents it on each call."""
+    tls: _builtins.bool
+    """Whether the address serves TLS. Default false, which a router accepts only for loopback unless it allows plaintext."""
     @_builtins.property
     def cards(self) -> _containers.RepeatedCompositeFieldContainer[_card_pb2.Card]:
         """The experts that it serves: 1 to 1,000."""
@@ -51,10 +54,11 @@ class HeartbeatRequest(_message.Message):
         cards: _abc.Iterable[_card_pb2.Card] | None = ...,
         draining: _builtins.bool = ...,
         secret: _builtins.str = ...,
+        tls: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["address", b"address", "cards", b"cards", "draining", b"draining", "instance_id", b"instance_id", "secret", b"secret"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["address", b"address", "cards", b"cards", "draining", b"draining", "instance_id", b"instance_id", "secret", b"secret", "tls", b"tls"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
