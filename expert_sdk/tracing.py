@@ -1,0 +1,145 @@
+"""Tracing for the router and for experts, set by the standard OTEL_* variables.
+
+The OpenTelemetry SDK and its exporters are slow to import, so they load only when an endpoint is set.
+"""
+
+import os
+import threading
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from opentelemetry import trace
+from opentelemetry.context import Context
+from opentelemetry.trace import NonRecordingSpan, Span, SpanContext, TraceFlags
+from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
+
+if TYPE_CHECKING:
+    from opentelemetry.sdk.trace import TracerProvider
+    from opentelemetry.sdk.trace.export import SpanExporter
+
+TRACE_ID = "trace_id"
+ROUTE_REASON = "route_reason"
+RUN_ID = "run_id"
+ERROR_TYPE = "error.type"
+RPC_SYSTEM = "rpc.system.name"
+RPC_METHOD = "rpc.method"
+RPC_STATUS_CODE = "rpc.status_code"
+SERVER_ADDRESS = "server.address"
+SERVER_PORT = "server.port"
+GEN_AI_OPERATION = "gen_ai.operation.name"
+GEN_AI_PROVIDER = "gen_ai.provider.name"
+GEN_AI_AGENT_NAME = "gen_ai.agent.name"
+GEN_AI_AGENT_ID = "gen_ai.agent.id"
+GEN_AI_AGENT_VERSION = "gen_ai.agent.version"
+GEN_AI_WORKFLOW_NAME = "gen_ai.workflow.name"
+GEN_AI_CONVERSATION_ID = "gen_ai.conversation.id"
+GEN_AI_REQUEST_MODEL = "gen_ai.request.model"
+GEN_AI_INPUT_TOKENS = "gen_ai.usage.input_tokens"
+GEN_AI_OUTPUT_TOKENS = "gen_ai.usage.output_tokens"
+
+PROVIDER_NAME = "expert_router"
+# The status codes that make a server's span an error. On a client's, every code but OK does.
+SERVER_ERROR_CODES = frozenset(
+    {"UNKNOWN", "DEADLINE_EXCEEDED", "UNIMPLEMENTED", "INTERNAL", "UNAVAILABLE", "DATA_LOSS"}
+)
+
+_SHUTDOWN_SECONDS = 2
+_SAMPLED = TraceFlags(TraceFlags.SAMPLED)
+_W3C = TraceContextTextMapPropagator()
+
+
+class Tracing:
+    """A tracer whose spans always have a trace id. It never sets the global provider.
+
+    With `prefer_global`, a provider that the application has set is used, and is left to it to shut down.
+    An OTLP protocol that is not supported raises ValueError.
+    """
+
+    def __init__(self, service_name: str, *, prefer_global: bool = False) -> None:
+        self._provider: TracerProvider | None = None
+        self.tracer: trace.Tracer
+        if _variable("OTEL_SDK_DISABLED") == "true":
+            self.tracer = _IdOnlyTracer()
+        elif prefer_global and _application_has_provider():
+            self.tracer = trace.get_tracer(PROVIDER_NAME)
+        elif _otlp_variable("ENDPOINT") and _variable("OTEL_TRACES_EXPORTER") != "none":
+            self._provider = _exporting_provider(service_name)
+            self.tracer = self._provider.get_tracer(PROVIDER_NAME)
+        else:
+            self.tracer = _IdOnlyTracer()
+
+    def shutdown(self) -> None:
+        """Sends what is queued. Blocks for at most 2 s, where a silent collector would hold it for 30."""
+        provider, self._provider = self._provider, None
+        if provider:
+            flush = threading.Thread(target=provider.shutdown, name="flush-traces", daemon=True)
+            flush.start()
+            flush.join(_SHUTDOWN_SECONDS)
+
+
+def extract(metadata: Mapping[str, str]) -> Context:
+    """The caller's trace, to pass as a span's `context`. Empty when it sent none or a malformed one."""
+    return _W3C.extract(metadata) if "traceparent" in metadata else Context()
+
+
+def inject(span: Span) -> list[tuple[str, str]]:
+    """The metadata that makes the next hop a child of this span."""
+    carrier: dict[str, str] = {}
+    _W3C.inject(carrier, trace.set_span_in_context(span, Context()))
+    return list(carrier.items())
+
+
+def trace_id_of(span: Span) -> str:
+    return f"{span.get_span_context().trace_id:032x}"
+
+
+class _IdOnlyTracer(trace.NoOpTracer):
+    """Records nothing. It passes the parent on unchanged, so a hop that exports has no missing parent."""
+
+    def start_span(self, name: str, context: Context | None = None, *args: Any, **kwargs: Any) -> Span:
+        parent = trace.get_current_span(context).get_span_context()
+        if parent.is_valid:
+            return NonRecordingSpan(parent)
+        ids = os.urandom(24)
+        # Marked as sampled, or later hops that do export would drop their spans.
+        return NonRecordingSpan(
+            SpanContext(int.from_bytes(ids[:16]), int.from_bytes(ids[16:]), False, _SAMPLED)
+        )
+
+
+def _application_has_provider() -> bool:
+    return not isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider | trace.NoOpTracerProvider)
+
+
+def _variable(name: str) -> str:
+    return os.environ.get(name, "").strip().lower()
+
+
+def _otlp_variable(name: str) -> str:
+    return _variable(f"OTEL_EXPORTER_OTLP_TRACES_{name}") or _variable(f"OTEL_EXPORTER_OTLP_{name}")
+
+
+def _exporting_provider(service_name: str) -> "TracerProvider":
+    from opentelemetry.sdk.resources import SERVICE_NAME, Resource
+    from opentelemetry.sdk.trace import TracerProvider
+    from opentelemetry.sdk.trace.export import BatchSpanProcessor
+
+    resource = Resource.create()
+    if str(resource.attributes[SERVICE_NAME]).startswith("unknown_service"):
+        resource = resource.merge(Resource({SERVICE_NAME: service_name}))
+    provider = TracerProvider(resource=resource, shutdown_on_exit=False)
+    provider.add_span_processor(BatchSpanProcessor(_exporter()))
+    return provider
+
+
+def _exporter() -> "SpanExporter":
+    protocol = _otlp_variable("PROTOCOL") or "grpc"
+    if protocol == "grpc":
+        from opentelemetry.exporter.otlp.proto.grpc import trace_exporter as over_grpc
+
+        return over_grpc.OTLPSpanExporter()
+    if protocol == "http/protobuf":
+        from opentelemetry.exporter.otlp.proto.http import trace_exporter as over_http
+
+        return over_http.OTLPSpanExporter()
+    raise ValueError(f"OTEL_EXPORTER_OTLP_PROTOCOL must be grpc or http/protobuf, not {protocol!r:.80}.")
