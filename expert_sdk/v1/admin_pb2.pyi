@@ -563,7 +563,7 @@ class DecideRequest(_message.Message):
     run_id: _builtins.str
     """The run."""
     approval_id: _builtins.str
-    """The approval that the person read. It may be left out only for a run's first approval, when that is the only one."""
+    """The approval that the person read. It may be left out when the run has had only one."""
     verdict: _run_pb2.Verdict.ValueType
     """Approved or rejected. Required."""
     comment: _builtins.str
@@ -639,11 +639,11 @@ class Rollout(_message.Message):
     """Why, as a sentence."""
     @_builtins.property
     def stable_tally(self) -> Global___Tally:
-        """The stable version's calls in this stage."""
+        """The stable version's calls since the rollout began."""
 
     @_builtins.property
     def candidate_tally(self) -> Global___Tally:
-        """The candidate's calls in this stage."""
+        """The candidate's calls since the rollout began."""
 
     def __init__(
         self,
@@ -674,22 +674,26 @@ class Tally(_message.Message):
     CALLS_FIELD_NUMBER: _builtins.int
     FAILURES_FIELD_NUMBER: _builtins.int
     COST_FIELD_NUMBER: _builtins.int
+    COST_SQUARES_FIELD_NUMBER: _builtins.int
     calls: _builtins.int
     """All calls that count."""
     failures: _builtins.int
     """Those that failed."""
     cost: _builtins.float
     """Their cost in all."""
+    cost_squares: _builtins.float
+    """The sum of each call's cost squared, for the variance."""
     def __init__(
         self,
         *,
         calls: _builtins.int = ...,
         failures: _builtins.int = ...,
         cost: _builtins.float = ...,
+        cost_squares: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["calls", b"calls", "cost", b"cost", "failures", b"failures"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["calls", b"calls", "cost", b"cost", "cost_squares", b"cost_squares", "failures", b"failures"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -37,7 +37,7 @@ class ExpertServiceStub:
     """Does one task: pieces of text, then optionally one result. Text and result may come to 8 MiB in all.
 
     Metadata holds "expert-secret", to be compared with the instance's own (refuse a mismatch with
-    UNAUTHENTICATED), and the W3C "traceparent". The call always has a deadline.
+    UNAUTHENTICATED and the "busy" trailer below), and the W3C "traceparent". The call always has a deadline.
 
     To refuse before anything has started, fail with the trailer "expert-refusal" set to "busy" (no room
     now, or draining) or "declined" (not this expert's work). After any other failure the router assumes
@@ -53,7 +53,7 @@ class ExpertServiceAsyncStub(ExpertServiceStub):
     """Does one task: pieces of text, then optionally one result. Text and result may come to 8 MiB in all.
 
     Metadata holds "expert-secret", to be compared with the instance's own (refuse a mismatch with
-    UNAUTHENTICATED), and the W3C "traceparent". The call always has a deadline.
+    UNAUTHENTICATED and the "busy" trailer below), and the W3C "traceparent". The call always has a deadline.
 
     To refuse before anything has started, fail with the trailer "expert-refusal" set to "busy" (no room
     now, or draining) or "declined" (not this expert's work). After any other failure the router assumes
@@ -72,7 +72,7 @@ class ExpertServiceServicer(metaclass=_abc_1.ABCMeta):
         """Does one task: pieces of text, then optionally one result. Text and result may come to 8 MiB in all.
 
         Metadata holds "expert-secret", to be compared with the instance's own (refuse a mismatch with
-        UNAUTHENTICATED), and the W3C "traceparent". The call always has a deadline.
+        UNAUTHENTICATED and the "busy" trailer below), and the W3C "traceparent". The call always has a deadline.
 
         To refuse before anything has started, fail with the trailer "expert-refusal" set to "busy" (no room
         now, or draining) or "declined" (not this expert's work). After any other failure the router assumes

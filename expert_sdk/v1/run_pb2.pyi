@@ -72,7 +72,7 @@ class _StatusEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Status.ValueTy
     STATUS_FAILED: _Status.ValueType  # 7
     """Nothing could be done, and the answer says why."""
     STATUS_CANCELLED: _Status.ValueType  # 8
-    """The caller cancelled it."""
+    """The caller cancelled it, or nothing was done because approval was refused or never came."""
 
 class Status(_Status, metaclass=_StatusEnumTypeWrapper):
     """Where a run stands."""
@@ -94,7 +94,7 @@ STATUS_OUT_OF_SCOPE: Status.ValueType  # 6
 STATUS_FAILED: Status.ValueType  # 7
 """Nothing could be done, and the answer says why."""
 STATUS_CANCELLED: Status.ValueType  # 8
-"""The caller cancelled it."""
+"""The caller cancelled it, or nothing was done because approval was refused or never came."""
 Global___Status: _TypeAlias = Status  # noqa: Y015
 
 class _StepStatus:
