@@ -1,0 +1,1 @@
+"""Which capability a request needs: encoders, classifier, clauses and follow-ups."""

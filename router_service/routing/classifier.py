@@ -1,0 +1,202 @@
+"""Scores one text against every capability, by the light features first and by the encoder when they leave doubt."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from router_service.routing import calibration
+from router_service.routing.encoders import Floats
+from router_service.routing.features import Features, Ints, Tokens
+from router_service.routing.ridge import Block, Lesson, Trial
+from router_service.routing.table import Table, average, rarity_of_terms
+
+ONE_BLOCK_ROWS = 2_400  # the solve is cubic, so a larger registry is cut into blocks of related lessons
+BLOCK_ROWS = 480
+LESSON_ROWS = 240
+BLOCKS_READ = 3
+LEADERS = 5
+SPARSE_LIFT = 0.5
+CLOSE_CALL = 0.3  # a lead under this is checked token by token
+TOKEN_WEIGHT = 0.7
+TOKEN_ROWS = 24
+COUNTER_LIKENESS = 0.45
+
+
+@dataclass(frozen=True, slots=True)
+class Subject:
+    """All that the cards say of one capability."""
+
+    name: str
+    examples: Sequence[Features]
+    descriptions: Sequence[Features]  # with the name and the keywords
+    counter_examples: Sequence[Features]
+
+    @property
+    def rows(self) -> list[Features]:
+        return [*self.examples, *self.descriptions]
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    """What the classifier makes of one text."""
+
+    features: Features
+    scores: Floats  # one a capability
+    nearest: Floats  # the similarity of each capability's closest text
+    leaders: list[int]  # the best few capabilities, best first
+    vetoed: frozenset[int]  # ruled out by their counter examples
+    score: float  # of the leader
+    lead: float  # over the next best
+    fit: float  # above 0 when the leader is near enough to be given the request
+
+    @property
+    def best(self) -> int:
+        return self.leaders[0]
+
+    @property
+    def deep(self) -> bool:
+        return self.features.vector is not None
+
+    @property
+    def confidence(self) -> float:
+        return calibration.confidence(self.lead, self.fit)
+
+
+class Classifier:
+    """Immutable once built. Capabilities are numbered as the subjects are."""
+
+    def __init__(self, subjects: Sequence[Subject], background: Sequence[Features]) -> None:
+        self.subjects = subjects
+        rows = [row for subject in subjects for row in subject.rows]
+        self._rarity = rarity_of_terms([*rows, *background])
+        if not any(row.foreign for row in rows):
+            background = [row for row in background if not row.foreign]
+        deep = any(row.vector is not None for row in background)
+        groups, self._signposts, self._signposted = _arrange(subjects, self._rarity)
+        self._blocks = [Block(group, background, self._rarity) for group in groups]
+        stages = list(zip(*(block.fit(deep) for block in self._blocks), strict=True))
+        self.trials: Sequence[Trial] = stages[-1]
+        sizes = np.array([len(subject.examples) for subject in subjects], np.float32)
+        self._lift: Floats = SPARSE_LIFT / (1 + sizes)
+        examples = {row for subject in subjects for row in subject.examples}
+        self._bars = [
+            calibration.Bars(trials, examples, sizes, deep=bool(stage)) for stage, trials in enumerate(stages)
+        ]
+        self._counters: dict[int, Table] = {}
+
+    def read(self, request: Features) -> Reading:
+        raw, nearest = self._score(request)
+        scores = raw + self._lift * nearest
+        leaders = _leaders(scores)
+        vetoed: set[int] = set()
+        while fresh := [
+            each for each in leaders if each not in vetoed and self.vetoes(each, request, nearest)
+        ]:
+            vetoed.update(fresh)
+            scores[fresh] = np.minimum(scores[fresh], 0) - 1
+            leaders = _leaders(scores)
+        if request.tokens is not None and len(request.tokens) > 1:
+            self._settle_close_call(request, request.tokens, scores, leaders)
+        best = leaders[0]
+        score = float(scores[best])
+        lead = score - (max(float(scores[leaders[1]]), 0.0) if len(leaders) > 1 else 0.0)
+        fit = -1.0 if best in vetoed else self._fit(request, best, float(raw[best]), float(nearest[best]))
+        return Reading(request, scores, nearest, leaders, frozenset(vetoed), score, lead, fit)
+
+    def vetoes(self, capability: int, request: Features, nearest: Floats) -> bool:
+        """Whether the request is more like a counter example of the capability than like its examples."""
+        counter_examples = self.subjects[capability].counter_examples
+        if not counter_examples:
+            return False
+        if capability not in self._counters:
+            self._counters[capability] = Table(counter_examples, self._rarity)
+        likeness = float(self._counters[capability].similarities(request).max())
+        return likeness > max(float(nearest[capability]), COUNTER_LIKENESS)
+
+    def _fit(self, request: Features, capability: int, score: float, nearest: float) -> float:
+        bar = self._bars[request.vector is not None].of(capability, request.foreign)
+        return calibration.evidence(score, nearest) - bar
+
+    def _score(self, request: Features) -> tuple[Floats, Floats]:
+        if self._signposts is None:
+            return self._blocks[0].score(request)
+        scores, nearest = np.zeros((2, len(self.subjects)), np.float32)
+        likeness = self._signposts.similarities(request)
+        likely = dict.fromkeys(self._signposted[_leaders(likeness)].tolist())
+        for index in list(likely)[:BLOCKS_READ]:
+            block = self._blocks[index]
+            block_scores, block_nearest = block.score(request)
+            np.maximum.at(scores, block.capabilities, block_scores)
+            np.maximum.at(nearest, block.capabilities, block_nearest)
+        return scores, nearest
+
+    def _settle_close_call(
+        self, request: Features, tokens: Tokens, scores: Floats, leaders: list[int]
+    ) -> None:
+        """Favour the rival whose texts have a counterpart for each of the request's tokens."""
+        rivals = [each for each in leaders[:3] if scores[leaders[0]] - scores[each] < CLOSE_CALL]
+        if len(rivals) < 2:
+            return
+        known = [self._tokens_near(request, each) for each in rivals]
+        if not all(known):
+            return
+        asked = tokens.astype(np.float32)
+        lengths = np.sqrt(np.einsum("ij,ij->i", asked, asked))
+        matches = np.empty(len(rivals), np.float32)
+        for place, matrices in enumerate(known):
+            theirs = np.concatenate(matrices, dtype=np.float32)
+            cosines = (asked @ theirs.T) / np.sqrt(np.einsum("ij,ij->i", theirs, theirs) + 1)
+            matches[place] = cosines.max(axis=1) @ lengths / (lengths @ lengths + 1)
+        scores[rivals] += TOKEN_WEIGHT * (matches - matches.mean())
+        leaders.sort(key=lambda each: -scores[each])
+
+    def _tokens_near(self, request: Features, capability: int) -> list[Tokens]:
+        rows = self.subjects[capability].rows
+        if len(rows) > TOKEN_ROWS:
+            likeness = np.array([row.static for row in rows]) @ request.static
+            rows = [rows[index] for index in likeness.argsort()[-TOKEN_ROWS:]]
+        return [row.tokens for row in rows if row.tokens is not None]
+
+
+def _leaders(scores: Floats) -> list[int]:
+    if len(scores) <= 200:
+        leaders: list[int] = (-scores).argsort()[:LEADERS].tolist()
+        return leaders
+    few = scores.argpartition(-LEADERS)[-LEADERS:]
+    leaders = few[(-scores[few]).argsort()].tolist()
+    return leaders
+
+
+def _arrange(subjects: Sequence[Subject], rarity: Floats) -> tuple[list[list[Lesson]], Table | None, Ints]:
+    """The lessons of each block, a table with one row a lesson, and the block of each of those rows."""
+    whole = [Lesson(index, subject.rows) for index, subject in enumerate(subjects)]
+    if sum(len(lesson.rows) for lesson in whole) <= ONE_BLOCK_ROWS:
+        return [whole], None, np.zeros(0, np.intp)
+    lessons = [
+        Lesson(lesson.capability, lesson.rows[start::pieces])
+        for lesson in whole
+        for pieces in [-(-len(lesson.rows) // LESSON_ROWS)]
+        for start in range(pieces)
+    ]
+    averages = [average(lesson.rows) for lesson in lessons]
+    places = np.array([each.static for each in averages])
+    groups = list(_halve(np.arange(len(lessons)), places, np.array([len(each.rows) for each in lessons])))
+    signposts = Table([averages[index] for group in groups for index in group], rarity)
+    signposted = np.arange(len(groups)).repeat([len(group) for group in groups])
+    return [[lessons[index] for index in group] for group in groups], signposts, signposted
+
+
+def _halve(members: Ints, places: Floats, sizes: Ints) -> Iterator[Ints]:
+    """Cut lessons across their widest spread until each group fits a block, so that rivals stay together."""
+    if sizes[members].sum() <= BLOCK_ROWS:
+        yield members
+        return
+    centred = places[members] - places[members].mean(axis=0)
+    position = centred @ centred[0]
+    for _ in range(8):
+        position = centred @ (position @ centred)
+        position /= np.abs(position).max() or 1
+    ordered = members[position.argsort(kind="stable")]
+    for half in np.array_split(ordered, 2):
+        yield from _halve(half, places, sizes)

@@ -1,0 +1,95 @@
+"""Where a request might be cut into clauses. Whether it should be is for compound.py to say."""
+
+import re
+from dataclasses import dataclass
+from enum import Enum
+
+from router_service.routing.phrasing import CHINESE_REQUEST, QUESTION, VERB, WISH
+
+MOST_CUTS = 12
+
+
+class Joint(Enum):
+    THEN = "then"  # the right clause comes later
+    ONCE = "once"  # the right clause comes first
+    ALSO = "also"  # the clauses are independent
+    STOP = "stop"
+    AND = "and"
+    COMMA = "comma"
+    NONE = "none"  # nothing but a word that could begin a request
+
+
+@dataclass(frozen=True, slots=True)
+class Cut:
+    """The left clause ends at `start` and the right one begins at `end`."""
+
+    start: int
+    end: int
+    joint: Joint
+
+
+QUOTED = re.compile(
+    r"```.*?```|`[^`\n]+`|\"[^\"]+\"|“[^“”]+”|「[^「」]+」|『[^『』]+』|《[^《》]+》|‘[^‘’]+’"
+    r"|(?<![a-zA-Z0-9])'(?:[^'\n]|(?<=[a-z])'(?=[a-z]))+'(?![a-zA-Z0-9])",
+    re.DOTALL,
+)
+STOP = r"(?<!\b[a-z])(?<!\b(?:mr|ms|dr|st|vs))(?<!\bmrs)\.+(?=\s|$)|[?!;。？！；\n]"
+_MARKS = {
+    Joint.THEN: r"\b(?:then|after that|after which|afterwards?|followed by|finally|lastly|next(?=,)"
+    r"|(?:once|when|after) (?:that['’]?s|that is|you['’]?re|you are) (?:done|finished))\b"
+    r"|然后|接着|随后|接下来|最后(?![一的])|完了|(?<=[，,。])之后|之后再|再(?![见次来三也])",
+    Joint.ONCE: r"\b(?:but first|(?:after|once) you(?:['’]ve| have)?)\b",
+    Joint.ALSO: r"\b(?:also|as well as|plus|additionally|in addition(?: to)?|along with|meanwhile|separately|besides"
+    r"|at the same time|by the way|btw|while you['’]?re at it|while you are at it)\b"
+    r"|另外|此外|同时|顺便|(?<![我你])还有(?![多几没什哪])|以及|对了",
+    Joint.STOP: STOP + r"|(?<!\S)(?:\d[.)]|[-*•])(?=\s)",
+    Joint.AND: r"\b(?:and|but|before you|before)\b|\s[&+]\s|并且|而且|(?<!合)并|和",
+    Joint.COMMA: r",(?!\d)|[，、]|(?<=[\u3400-\u9fff])\s+(?=[\u3400-\u9fff])",
+}
+_MARK = re.compile(
+    "|".join(f"(?P<{joint.value}>{pattern})" for joint, pattern in _MARKS.items()), re.IGNORECASE
+)
+_OPENER = re.compile(
+    rf"(?<=\s)(?:{QUESTION}|{WISH}|{VERB})\b|(?<=[\u3400-\u9fff]){CHINESE_REQUEST}|(?<=[吗呢吧])", re.I
+)
+# After one of these a clause is still under way: "i want to | check", "tell me | what".
+_UNFINISHED = re.compile(
+    r"(?:\b(?:to|i|you|we|they|please|(?:tell|show|help|let|remind) (?:me|us)|know|a|an|the|my|your|our|of|for|on|in"
+    r"|at|about|and|or|if|that|this|out|see|can|could|should|will|would|not|is|are|how|what|when|where|why|do|does"
+    r"|then|also|just|new|with|from|by)\s+|[请帮我你想要能给把的以先再])$",
+    re.IGNORECASE,
+)
+_STRENGTH = {joint: place for place, joint in enumerate(Joint)}
+_OPENING = re.compile(r"^(?:first(?:ly| of all)?\b|首先|先(?!生)|\d[.)]\s|[-*•]\s)[\s,，]*", re.IGNORECASE)
+
+
+def marked_cuts(text: str) -> list[Cut]:
+    """Cuts at connectives and punctuation, outside quotation marks. A run such as ", and then" is one cut."""
+    cuts: list[Cut] = []
+    for match in _MARK.finditer(_without_quotes(text)):
+        cut = Cut(match.start(), match.end(), Joint(match.lastgroup))
+        if cuts and not text[cuts[-1].end : cut.start].strip():
+            last = cuts.pop()
+            cut = Cut(last.start, cut.end, min(last.joint, cut.joint, key=_STRENGTH.__getitem__))
+        cuts.append(cut)
+    inner = [cut for cut in cuts if text[: cut.start].strip() and text[cut.end :].strip()]
+    strongest = sorted(inner, key=lambda cut: _STRENGTH[cut.joint])[:MOST_CUTS]
+    return sorted(strongest, key=lambda cut: cut.start)
+
+
+def unmarked_cuts(text: str) -> list[Cut]:
+    """Places where a second request could begin with nothing to announce it."""
+    starts = dict.fromkeys(match.start() for match in _OPENER.finditer(_without_quotes(text)))
+    return [
+        Cut(start, start, Joint.NONE)
+        for start in starts
+        if 3 < start < len(text) - 3 and not _UNFINISHED.search(text, max(0, start - 16), start)
+    ][:MOST_CUTS]
+
+
+def tidy(clause: str) -> str:
+    return _OPENING.sub("", clause.strip()) or clause.strip()
+
+
+def _without_quotes(text: str) -> str:
+    return QUOTED.sub(lambda match: "_" * len(match[0]), text)

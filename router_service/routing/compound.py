@@ -1,0 +1,220 @@
+"""Splits a request that asks for several capabilities, and leaves every other request whole."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from router_service.routing import phrasing
+from router_service.routing.classifier import Reading
+from router_service.routing.clauses import Cut, Joint, marked_cuts, tidy, unmarked_cuts
+from router_service.routing.conversation import Thread
+from router_service.routing.decision import Part
+from router_service.routing.reader import Reader
+from router_service.routing.words import content_of, length_of
+
+TWO_SUBJECTS = 0.15  # with no connective, a cut is sought only if a second capability scores this much
+WORTH_STUDY = -2.5  # log odds by the light features at which the encoder is asked
+KEYWORD_BONUS = 0.35
+FOREIGN_FIT = -0.1  # a clause this far under the bar is about something else
+
+_JOINT_ODDS = {
+    Joint.THEN: 2.0,
+    Joint.ONCE: 1.0,
+    Joint.ALSO: 2.0,
+    Joint.STOP: 0.5,
+    Joint.AND: 0.5,
+    Joint.COMMA: 0.0,
+    Joint.NONE: -2.0,
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Split:
+    parts: tuple[Part, ...]
+    unmatched: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class _Clause:
+    start: int
+    end: int
+    joint: Joint  # to the clause before
+
+
+@dataclass(frozen=True, slots=True)
+class _Claim:
+    """The capability that a clause would go to."""
+
+    capability: int
+    score: float
+    fit: float
+    confidence: float
+
+
+def split(text: str, reader: Reader, thread: Thread | None) -> Split | None:
+    """None when the request is one piece of work."""
+    cuts = marked_cuts(text)
+    whole = reader.glance(text)
+    if not cuts and not _has_two_subjects(whole):
+        return None
+    splitter = _Splitter(text, cuts, reader)
+    clauses = list(splitter.divide(_Clause(0, len(text), Joint.NONE)))
+    return splitter.plan(clauses) if len(clauses) > 1 else None
+
+
+def _has_two_subjects(reading: Reading) -> bool:
+    return reading.score - reading.lead >= TWO_SUBJECTS
+
+
+class _Splitter:
+    def __init__(self, text: str, cuts: list[Cut], reader: Reader) -> None:
+        self._text = text
+        self._cuts = cuts
+        self._reader = reader
+
+    def divide(self, clause: _Clause) -> Iterator[_Clause]:
+        cut = self._best_cut(clause) or self._cut_before_stray(clause)
+        if cut is None:
+            yield clause
+            return
+        yield from self.divide(_Clause(clause.start, cut.start, clause.joint))
+        yield from self.divide(_Clause(cut.end, clause.end, cut.joint))
+
+    def plan(self, clauses: list[_Clause]) -> Split | None:
+        """Join neighbours that need the same capability, and say which parts wait for which."""
+        kept: list[tuple[_Clause, _Claim]] = []
+        unmatched = []
+        adjoins = False
+        for clause in clauses:
+            text = self._span(clause.start, clause.end)
+            claim = self._claim(self._reader.read(text))
+            if self._is_stray(text):
+                unmatched.append(text)
+                adjoins = False
+                continue
+            if adjoins and kept[-1][1].capability == claim.capability:
+                earlier, claim = kept.pop()
+                clause = _Clause(earlier.start, clause.end, earlier.joint)
+            kept.append((clause, claim))
+            adjoins = True
+        if not kept or (len(kept) == 1 and not unmatched):
+            return None
+        for place in range(1, len(kept)):
+            (earlier, earlier_claim), (clause, _) = kept[place - 1 : place + 1]
+            if clause.joint is Joint.ONCE:
+                kept[place - 1] = kept[place]
+                kept[place] = _Clause(earlier.start, earlier.end, Joint.THEN), earlier_claim
+        parts = []
+        for place, (clause, claim) in enumerate(kept):
+            text = self._span(clause.start, clause.end)
+            after = () if _is_independent(text, clause.joint) else tuple(range(place))
+            parts.append(Part(self._reader.knowledge.names[claim.capability], text, claim.confidence, after))
+        return Split(tuple(parts), tuple(unmatched))
+
+    def _span(self, start: int, end: int) -> str:
+        return tidy(self._text[start:end])
+
+    def _cuts_in(self, clause: _Clause) -> list[Cut]:
+        return [cut for cut in self._cuts if clause.start < cut.start and cut.end < clause.end]
+
+    def _best_cut(self, clause: _Clause) -> Cut | None:
+        marked = self._cuts_in(clause)
+        options = [
+            (cut, start, end)
+            for place, cut in enumerate(marked)
+            for start, end in self._surroundings(clause, marked, place)
+        ]
+        text = self._text[clause.start : clause.end]
+        if _has_two_subjects(self._reader.glance(text)):
+            for cut in unmarked_cuts(text):
+                at = clause.start + cut.start
+                if not any(each.start - 1 <= at <= each.end + 1 for each in marked):
+                    options.append((Cut(at, at, Joint.NONE), clause.start, clause.end))
+        glanced = sorted(
+            ((self._odds(*option, False), option) for option in options), key=lambda pair: -pair[0]
+        )
+        for odds, option in glanced[:3]:
+            if odds > WORTH_STUDY and self._odds(*option, True) > 0:
+                return option[0]
+        return None
+
+    def _surroundings(self, clause: _Clause, cuts: list[Cut], place: int) -> list[tuple[int, int]]:
+        """A cut is judged on all the text around it and, since that may hold more requests, on its neighbours."""
+        start = cuts[place - 1].end if place else clause.start
+        end = cuts[place + 1].start if place + 1 < len(cuts) else clause.end
+        near = (start, end)
+        if near == (clause.start, clause.end):
+            return [near]
+        sides = self._span(start, cuts[place].start), self._span(cuts[place].end, end)
+        return [(clause.start, clause.end), *([near] if all(map(phrasing.asks, sides)) else [])]
+
+    def _odds(self, cut: Cut, start: int, end: int, closely: bool) -> float:
+        """The log odds that the text on the two sides of a cut asks for different capabilities."""
+        signs = self._signs(cut, start, end, closely)
+        if signs is None:
+            return -10.0
+        return _JOINT_ODDS[cut.joint] + sum(
+            weight * sign for weight, sign in zip(_WEIGHTS, signs, strict=True)
+        )
+
+    def _signs(self, cut: Cut, start: int, end: int, closely: bool) -> tuple[float, ...] | None:
+        texts = self._span(start, cut.start), self._span(cut.end, end)
+        if any(map(phrasing.is_courtesy, texts)):
+            return None
+        read = self._reader.read if closely else self._reader.glance
+        left, right = map(read, texts)
+        first, second = self._claim(left), self._claim(right)
+        if closely and first.capability == second.capability:
+            return None
+        whole = self._reader.glance(self._text[start:end])
+        shared = max(float(left.scores[second.capability]), float(right.scores[first.capability]))
+        return (
+            1.0,
+            min(first.score, second.score, 0.7),
+            min(first.fit, second.fit, 0.4),
+            shared,
+            float(whole.nearest[whole.best]),
+            min(float(whole.scores[first.capability]), float(whole.scores[second.capability])),
+            float(left.features.static @ right.features.static),
+            min(length_of(left.features.words), length_of(right.features.words), 4),
+            phrasing.asks(texts[0]),
+            phrasing.asks(texts[1]),
+        )
+
+    def _claim(self, reading: Reading) -> _Claim:
+        if (taught := self._reader.taught(reading.features.text)) is not None:
+            return _Claim(taught, 1.0, 1.0, 1.0)
+        for holder in self._reader.keyword_holders(reading)[:1]:
+            if (score := max(float(reading.scores[holder]), 0.1) + KEYWORD_BONUS) > reading.score:
+                return _Claim(holder, score, max(reading.fit, KEYWORD_BONUS), max(reading.confidence, 0.9))
+        return _Claim(reading.best, reading.score, reading.fit, reading.confidence)
+
+    def _cut_before_stray(self, clause: _Clause) -> Cut | None:
+        """A cut between a request that somebody offers and one that nobody does."""
+        for cut in self._cuts_in(clause):
+            sides = self._span(clause.start, cut.start), self._span(cut.end, clause.end)
+            announced = cut.joint in (Joint.THEN, Joint.ALSO)
+            if not announced and (cut.joint is Joint.COMMA or phrasing.points_back(sides[1])):
+                continue
+            for stray, other in (sides, sides[::-1]):
+                if phrasing.asks(other) and self._is_stray(stray):
+                    if self._claim(self._reader.read(other)).fit > 0.1:
+                        return cut
+        return None
+
+    def _is_stray(self, text: str) -> bool:
+        light = self._reader.glance(text)
+        if self._claim(light).fit > 0.1 or length_of(content_of(light.features.words)) < 2:
+            return False
+        if not phrasing.asks(text) or phrasing.is_courtesy(text):
+            return False
+        return self._claim(self._reader.read(text)).fit < FOREIGN_FIT
+
+
+_WEIGHTS = (-4.0, 8.0, 2.0, -4.0, -2.0, 2.0, -2.0, 0.3, 0.7, 0.7)
+
+
+def _is_independent(clause: str, joint: Joint) -> bool:
+    """When unsure a part waits: that costs time, whereas a missing finding costs the answer."""
+    if joint is Joint.THEN or phrasing.points_back(clause):
+        return False
+    return joint is Joint.ALSO or phrasing.is_question(clause)

@@ -1,0 +1,88 @@
+"""What the wording of a clause shows, whatever its subject: that it asks for something, or points back."""
+
+import re
+
+from router_service.routing.words import fold
+
+_VERBS = """
+activate add adjust alert analyse analyze answer apply approve arrange ask assign block book bring build buy
+calculate call cancel change check clean clear close compare compile compose compute confirm connect convert copy
+count create debug define delete deploy describe disable display download draft draw edit email enable erase
+estimate explain export extract fetch figure file fill find fix flip forward freeze generate get give grab help
+identify inform install investigate invite issue let list locate lock log look lower mail make mark message move
+mute notify open order pause pay phone pick place plan play plot post prepare print proofread provide publish
+pull put query raise rate read rebook recommend refund remind remove rename renew rent reorder repeat replace
+reply report request reschedule research reserve reset restart resume retrieve review rewrite roll run save
+scan schedule search see send set share show skip sort speak spell start stop submit suggest summarise summarize
+switch sync take teach tell text track transfer translate turn tweet unlock update upgrade upload use verify
+wake write
+"""
+VERB = "(?:" + "|".join(_VERBS.split()) + ")"
+QUESTION = (
+    r"(?:what|whats|when|where|which|who|why|how"
+    r"|(?:can|could|would|will|should|shall|may|must|do|does|did|is|are|am|was|were|have|has)"
+    r" (?:i|you|u|we|it|there|my|our|the|they|this|that|a|an|any|he|she))"
+)
+WISH = r"(?:please|(?:i|we)(?:['’]?d| would| will|['’]ll)? (?:also |just |really )?(?:need|want|wanna|like|love|wish))"
+_CHINESE_VERBS = (
+    "查|找|搜|写|起草|草拟|拟|发|翻译|总结|概括|生成|创建|新建|添加|删除|取消|设置|设|打开|关闭|关掉|播放|放|订|预订|预约|提醒"
+    "|告诉|通知|计算|算|统计|分析|列出|显示|推荐|安排|检查|整理|看看|看一下|做|画|退|调|买|叫|回复|导出|重置|撰写"
+)
+CHINESE_REQUEST = (
+    rf"(?:请|麻烦|帮|给|替我|把|我想|我要|我需要|我还[想要]|能不能|可不可以|你能|能否|{_CHINESE_VERBS})"
+)
+
+_LEAD_IN = (
+    r"(?:(?:hi|hello|hey|ok|okay|yes|no|so|now|and|but|also|then|first|next|finally|just|kindly|actually|oh"
+    r"|thanks|quickly|首先|先|然后|再|也|还|另外|顺便|你好|那)[ ,!.]*)*"
+)
+_ASKS = re.compile(
+    rf"\W*{_LEAD_IN}(?:(?:{VERB}|{QUESTION}|{WISH}|(?:i['’]?m|i am) (?:looking|wondering|trying))\b|{CHINESE_REQUEST})"
+)
+_QUESTION = re.compile(
+    rf"^\W*{_LEAD_IN}{QUESTION}\b|\?$|吗|什么|怎么|怎样|多少|哪|如何|是否|有没有|谁|几[点号个天]"
+)
+_POLITE_ORDER = re.compile(r"\b(?:can|could|would|will) (?:you|u)\b|你能|可以帮|能帮")
+_POINTS_BACK = re.compile(
+    r"(?<!\bis )(?<!\bwill )\bit\b|\b(?:them|they|their|its|those|these|both|there$|that|above|accordingly|same)\b"
+    r"|\bthis\b(?! (?:morning|afternoon|evening|week|weekend|month|year|quarter))"
+    r"|\bthe (?:results?|findings?|answers?|numbers|figures|output|summary|data|totals?|details|first|second|last)\b"
+    r"|它|他们|这些|那些|这个|那个|结果|上述|以上|据此|根据|为此|就此|对此|其中"
+)
+_NAMES_MATERIAL = re.compile(
+    r"\b(?:following|below|above|attached|this (?:\w+ )?(?:text|document|article|email|contract|report|log|code))\b"
+    r"|\b(?:this|these|it)\W*$|以下|下面|上面|以上|上述|这[段篇份封]"
+)
+_COURTESY = re.compile(
+    r"\W*(?:(?:hi|hello|hey|dear|good (?:morning|afternoon|evening))(?: \w+)?"
+    r"|(?:(?:ok|okay|many|great) )?(?:thanks?|thank you|cheers|regards|best regards)"
+    r"(?: (?:so much|very much|a lot|in advance|again|for (?:your|the) \w+))*"
+    r"|please|sorry|excuse me|yes|yeah|no|ok|okay|sure|how are you|please advise|any ideas"
+    r"|(?:please )?let me know(?: .*)?|(?:(?:can|could) you |please )+help(?: me)?(?: with (?:this|that))?(?: please)?"
+    r"|what (?:should|can|do) i do|你好|您好|谢谢你?|多谢|请问|麻烦了|辛苦了|好的)\W*"
+)
+
+
+def asks(text: str) -> bool:
+    """Whether it is worded as an order, a wish or a question, rather than as a statement."""
+    folded = fold(text)
+    return bool(_ASKS.match(folded) or _QUESTION.search(folded))
+
+
+def is_question(text: str) -> bool:
+    """A question proper, not an order put politely."""
+    folded = fold(text)
+    return bool(_QUESTION.search(folded)) and not _POLITE_ORDER.search(folded)
+
+
+def points_back(text: str) -> bool:
+    return bool(_POINTS_BACK.search(fold(text)))
+
+
+def names_material(text: str) -> bool:
+    """Whether it speaks of text that comes with it, as "summarise the following" does."""
+    return bool(_NAMES_MATERIAL.search(fold(text)))
+
+
+def is_courtesy(text: str) -> bool:
+    return bool(_COURTESY.fullmatch(fold(text)))

@@ -1,0 +1,114 @@
+"""Texts laid out so that a request is compared with all of them in a few array operations."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from router_service.routing.encoders import Floats
+from router_service.routing.features import TERM_SPACE, Features, Ints, unit
+
+STATIC_SHARE = 0.5  # of the light similarity; shared terms have the rest
+
+
+def rarity_of_terms(rows: Sequence[Features]) -> Floats:
+    """A weight for every possible term: the fewer rows have it, the more it says."""
+    terms, counts = np.unique(np.concatenate([row.terms for row in rows]), return_counts=True)
+    rarity = np.full(TERM_SPACE, np.sqrt(np.log(1 + len(rows)) + 1), np.float32)
+    rarity[terms] = np.sqrt(np.log((1 + len(rows)) / (1 + counts)) + 1)
+    return rarity
+
+
+def average(rows: Sequence[Features]) -> Features:
+    """One row that stands for several."""
+    terms, places = np.unique(np.concatenate([row.terms for row in rows]), return_inverse=True)
+    weights = np.sqrt(np.bincount(places, np.concatenate([row.weights for row in rows]))).astype(np.float32)
+    vectors = [row.vector for row in rows if row.vector is not None]
+    return Features(
+        text="",
+        words=[],
+        static=unit(np.sum([row.static for row in rows], axis=0)),
+        terms=terms,
+        weights=weights,
+        foreign=0.0,
+        share=max(row.share for row in rows),
+        vector=unit(np.sum(vectors, axis=0)) if vectors else None,
+    )
+
+
+@dataclass(frozen=True, slots=True)
+class _Postings:
+    """For each term, the rows that have it."""
+
+    terms: Ints  # sorted, with an end mark
+    starts: Ints
+    rows: Ints
+    weights: Floats
+
+
+class Table:
+    """Similarity is 1 for the same text and near 0 for an unrelated one."""
+
+    def __init__(self, rows: Sequence[Features], rarity: Floats) -> None:
+        self._rarity = rarity
+        self._static: Floats = np.array([row.static for row in rows]) * np.float32(STATIC_SHARE**0.5)
+        self._postings = _postings(rows, rarity)
+        shares = np.array([row.share for row in rows], np.float32)
+        self._light_scale: Floats = np.sqrt(1 - shares)
+        self._vectors: Floats | None = None
+        if vectors := [row.vector for row in rows if row.vector is not None]:
+            self._vectors = np.zeros((len(rows), len(vectors[0])), np.float32)
+            self._vectors[shares > 0] = vectors
+            self._vectors *= np.sqrt(shares)[:, None]
+
+    def similarities(self, request: Features) -> Floats:
+        """To every row: by the light features, and by the encoder too if the request has its vector."""
+        light: Floats = self._static @ (request.static * STATIC_SHARE**0.5)
+        light += self._shared_terms(request)
+        if request.vector is None:
+            return light
+        light *= self._light_scale * (1 - request.share) ** 0.5
+        if self._vectors is not None:
+            light += self._vectors @ (request.vector * request.share**0.5)
+        return light
+
+    def light_pairs(self) -> Floats:
+        """The light similarity of every row to every other."""
+        postings = self._postings
+        shape = (len(postings.terms), len(self._static))
+        by_term = sparse.csr_array((postings.weights, postings.rows, postings.starts), shape=shape)
+        # Common terms would make a sparse product nearly full, which is slow.
+        common = np.diff(postings.starts) > len(self._static) / 20
+        dense = np.hstack([self._static, by_term[common].toarray().T])
+        rare = by_term[~common]
+        pairs: Floats = dense @ dense.T + (rare.T @ rare).toarray()
+        return pairs
+
+    def deep_pairs(self, light_pairs: Floats) -> Floats:
+        pairs = light_pairs * self._light_scale * self._light_scale[:, None]
+        if self._vectors is not None:
+            pairs += self._vectors @ self._vectors.T
+        return pairs
+
+    def _shared_terms(self, request: Features) -> Floats:
+        postings = self._postings
+        weights = unit(request.weights * self._rarity[request.terms]) * (1 - STATIC_SHARE) ** 0.5
+        places = postings.terms.searchsorted(request.terms)
+        starts = postings.starts[places]
+        counts = (postings.starts[places + 1] - starts) * (postings.terms[places] == request.terms)
+        entries = (starts + counts - counts.cumsum()).repeat(counts)
+        entries += np.arange(len(entries))
+        products = postings.weights[entries] * weights.repeat(counts)
+        return np.bincount(postings.rows[entries], products, len(self._static)).astype(np.float32)
+
+
+def _postings(rows: Sequence[Features], rarity: Floats) -> _Postings:
+    terms = np.concatenate([row.terms for row in rows])
+    owners = np.arange(len(rows)).repeat([len(row.terms) for row in rows])
+    weights = np.concatenate([row.weights for row in rows]) * rarity[terms]
+    weights *= np.sqrt((1 - STATIC_SHARE) / np.bincount(owners, weights**2)[owners])
+    order = (terms * len(rows) + owners).argsort()
+    distinct, starts = np.unique(terms[order], return_index=True)
+    ends = [len(terms), len(terms)]
+    return _Postings(np.append(distinct, TERM_SPACE), np.append(starts, ends), owners[order], weights[order])
