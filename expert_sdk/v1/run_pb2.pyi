@@ -326,6 +326,7 @@ class Step(_message.Message):
     SETTLES_FIELD_NUMBER: _builtins.int
     CROSS_CHECK_FIELD_NUMBER: _builtins.int
     ROUND_FIELD_NUMBER: _builtins.int
+    PROBLEM_CODE_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """Unique in the run."""
     capability: _builtins.str
@@ -360,6 +361,8 @@ class Step(_message.Message):
     """What a cross-check found, as a sentence. Empty when there was none."""
     round: _builtins.int
     """How many steps deep in hints and replanning it was added. 0 for the first plan."""
+    problem_code: _builtins.str
+    """The kind of problem, as a short code such as "unavailable" or "cost_cap". Empty when there is none."""
     @_builtins.property
     def after(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The steps whose findings it receives."""
@@ -400,10 +403,11 @@ class Step(_message.Message):
         settles: _builtins.bool = ...,
         cross_check: _builtins.str = ...,
         round: _builtins.int = ...,
+        problem_code: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["after", b"after", "approvals", b"approvals", "attempts", b"attempts", "capability", b"capability", "cross_check", b"cross_check", "data", b"data", "expert", b"expert", "fields", b"fields", "id", b"id", "named_expert", b"named_expert", "problem", b"problem", "question", b"question", "round", b"round", "route_detail", b"route_detail", "route_reason", b"route_reason", "settles", b"settles", "status", b"status", "summary", b"summary", "task", b"task", "text", b"text", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["after", b"after", "approvals", b"approvals", "attempts", b"attempts", "capability", b"capability", "cross_check", b"cross_check", "data", b"data", "expert", b"expert", "fields", b"fields", "id", b"id", "named_expert", b"named_expert", "problem", b"problem", "problem_code", b"problem_code", "question", b"question", "round", b"round", "route_detail", b"route_detail", "route_reason", b"route_reason", "settles", b"settles", "status", b"status", "summary", b"summary", "task", b"task", "text", b"text", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
