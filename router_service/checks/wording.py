@@ -1,0 +1,60 @@
+"""Text as a row of terms, in which the ways to write one figure or one word are the same."""
+
+import re
+import unicodedata
+from decimal import Decimal
+
+_TERM = re.compile(
+    r"""(?P<code>\d+(?:[.:/]\d+){2,}+|(?<=version\ )\d+\.\d+)
+      | (?P<sign>(?<![\w)%])-)?(?P<currency>[$€£]\ ?)?
+        (?P<number>(?:\d{1,3}(?:,\d{3})++(?!\d)|\d++)(?:\.\d++)?|(?<![\w.])\.\d++)
+        (?:\ (?P<scale>thousand|million|billion)\b)?
+      | [\u3040-\u30ff\u3400-\u9fff]
+      | [^\W\d\u3040-\u30ff\u3400-\u9fff]++(?:'[a-z]+)?
+      | \S""",
+    re.VERBOSE,
+)
+_SCALES = {"thousand": 3, "million": 6, "billion": 9}
+_SMALL_NUMBERS = "zero one two three four five six seven eight nine ten eleven twelve"
+_SAME = {
+    "usd": "$ dollar dollars",
+    "eur": "€ euro euros",
+    "gbp": "£",
+    "%": "percent",
+    "and": "&",
+    "is": "are was were equals",
+    "rose": "increased grew climbed",
+    "fell": "decreased dropped",
+    "about": "approximately roughly",
+}
+_SPELLINGS = {word: term for term, words in _SAME.items() for word in words.split()}
+_SPELLINGS |= {word: str(number) for number, word in enumerate(_SMALL_NUMBERS.split())}
+_CONTRACTIONS = {"can't": "can not", "cannot": "can not", "won't": "will not", "it's": "it is"}
+
+
+def terms(text: str) -> list[str]:
+    """Words in lower case, figures in one form, and each other mark by itself."""
+    found: list[str] = []
+    text = unicodedata.normalize("NFC", text).casefold().replace("’", "'").replace("−", "-")
+    for match in _TERM.finditer(text):
+        if match["number"]:
+            found.append(_figure(match))
+            words = [match["currency"][0]] if match["currency"] else []
+        else:
+            words = _CONTRACTIONS.get(match[0], match[0]).replace("n't", " not").split()
+        found += [_SPELLINGS.get(word, word) for word in words]
+    return found
+
+
+def figures(text: str) -> set[str]:
+    return {term for term in terms(text) if term.removeprefix("-")[:1].isdecimal()}
+
+
+def _figure(match: re.Match[str]) -> str:
+    sign, digits = match["sign"] or "", match["number"].replace(",", "")
+    # A leading zero marks a code, such as 007, and not an amount.
+    if digits[0] == "0" and digits[1:2].isdecimal():
+        return f"{sign}{digits}{match['scale'] or ''}"
+    exponent = _SCALES.get(match["scale"], 0)
+    plain = format(Decimal(f"{digits}e{exponent}"), "f")
+    return sign + (plain.rstrip("0").rstrip(".") if "." in plain else plain)

@@ -1,0 +1,1 @@
+"""What the router asks of a language model, when it has one."""
