@@ -1,4 +1,4 @@
-"""The entry point. Only the command that is run is imported, so `ask` never pays for the server's libraries."""
+"""The entry point. Only the command that is run is imported, so `ask` never loads the server."""
 
 import sys
 from importlib import import_module
@@ -7,23 +7,24 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand, TyperGroup
 
+from expert_sdk.errors import RouterError
 from router_service.cli.terminal import note, one_line
 from router_service.errors import SetupError
 
-# A command's module in this package holds a function, or a Typer group, of the module's own name.
+# For each command: its function or Typer group, as MODULE.NAME in this package, and a summary.
 _COMMANDS = {
-    "serve": ("serve", "Run the router."),
-    "dev": ("dev", "Run a router, and each expert file as its own process."),
-    "ask": ("ask", "Send a request, and show the answer and its route."),
-    "explain": ("explain", "Show where a request would go and why, calling nothing."),
-    "experts": ("experts", "List the experts, or switch one off or on."),
-    "teach": ("teach", "Correct the routing of a request."),
-    "runs": ("runs", "List, show, watch, cancel or replay runs."),
-    "approve": ("approve", "Let a paused run go on."),
-    "reject": ("reject", "Refuse what a paused run waits for."),
-    "rollout": ("rollout", "Show or steer the rollout of experts' new versions."),
-    "eval": ("evaluate", "Score the routing on labelled requests."),
-    "check": ("check", "Test an expert, in any language, against the contract."),
+    "serve": ("serve.serve", "Run the router."),
+    "dev": ("dev.dev", "Run a router, and each expert file as its own process."),
+    "ask": ("ask.ask", "Send a request, and show the answer and its route."),
+    "explain": ("explain.explain", "Show where a request would go and why, calling nothing."),
+    "experts": ("experts.experts", "List the experts, or switch one off or on."),
+    "teach": ("teach.teach", "Correct the routing of a request."),
+    "runs": ("runs.runs", "List, show, watch, cancel or replay runs."),
+    "approve": ("decide.approve", "Let a paused run go on."),
+    "reject": ("decide.reject", "Refuse what a paused run waits for."),
+    "rollout": ("rollout.rollout", "Show or steer the rollout of experts' new versions."),
+    "eval": ("evaluate.evaluate", "Score the routing on labelled requests."),
+    "check": ("check.check", "Test an expert, in any language, against the contract."),
 }
 
 
@@ -41,8 +42,8 @@ class _LazyCommands(TyperGroup):
 
 
 def _load(name: str) -> Any:
-    module, _ = _COMMANDS[name]
-    target = getattr(import_module(f"router_service.cli.{module}"), module)
+    module, attribute = _COMMANDS[name][0].split(".")
+    target = getattr(import_module(f"router_service.cli.{module}"), attribute)
     holder = typer.Typer(add_completion=False, rich_markup_mode=None)
     if isinstance(target, typer.Typer):
         holder.add_typer(target, name=name)
@@ -78,9 +79,17 @@ def _expert_router(
     """Expert Router sends each request to the right remote experts."""
 
 
+def _check_arguments() -> None:
+    try:
+        " ".join(sys.argv[1:]).encode()
+    except UnicodeEncodeError:
+        raise SetupError("An argument is not UTF-8 text.") from None
+
+
 def main() -> None:
     try:
+        _check_arguments()
         app(prog_name="expert-router")
-    except SetupError as error:
+    except (SetupError, RouterError) as error:
         note(f"Error: {one_line(str(error))}")
         sys.exit(1)

@@ -5,6 +5,8 @@ import re
 import sys
 from collections.abc import Iterable, Sequence
 
+from router_service.cli.plain import plain
+
 # Controls other than tab and line ends, and the marks that make text read in another order than it has.
 _ACTIVE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -27,9 +29,15 @@ def note(text: str = "") -> None:
     print(inert(text), file=sys.stderr, flush=True)
 
 
+def inert_json(value: object, indent: int | None = 2) -> str:
+    text = json.dumps(value, ensure_ascii=False, indent=indent, default=plain)
+    return _ACTIVE.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
+
+
 def say_json(value: object, *, indent: int | None = 2) -> None:
-    text = json.dumps(value, ensure_ascii=False, indent=indent)
-    print(_ACTIVE.sub(lambda found: f"\\u{ord(found[0]):04x}", text), flush=True)
+    """In UTF-8 whatever the locale, as JSON must be."""
+    sys.stdout.buffer.write(f"{inert_json(value, indent)}\n".encode())
+    sys.stdout.flush()
 
 
 def say_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
