@@ -1,8 +1,11 @@
-"""How near is near enough, and how likely the leader is to be right."""
+"""How near is near enough, and how likely the leader is to be right.
+
+The bar that a request must clear comes from the cards: it is set so that a few of their own examples, each
+left out in turn, would be declined. Few examples say little, so then it leans on how unrelated texts score.
+"""
 
 import math
 from collections.abc import Sequence, Set
-from typing import TypeVar
 
 import numpy as np
 
@@ -10,24 +13,58 @@ from router_service.routing.encoders import Floats
 from router_service.routing.features import Features
 from router_service.routing.ridge import Trial
 
-Number = TypeVar("Number", float, Floats)
+DECLINED_SHARE = 0.054
+DECLINED_SHARE_OTHER_SCRIPTS = 0.03  # light features tell scope less well, so declining gains less
+EXAMPLES_TO_TRUST = 15  # with this many, the examples and the default count alike
 
-
-def evidence(score: Number, nearest: Number) -> Number:
-    return score + nearest
+# Heights over the evidence of a typical unrelated text, for light features and for deep ones.
+_DESCRIPTION_BAR = (0.04, 0.15)
+_DEFAULT_BAR = (0.12, 0.22)
+_HIGHEST_BAR = (0.25, 0.38)  # examples that are all alike must not shut out a paraphrase
 
 
 def chance(log_odds: float) -> float:
-    return 1 / (1 + math.exp(-log_odds))
+    return 0.5 + 0.5 * math.tanh(log_odds / 2)
 
 
 def confidence(lead: float, fit: float) -> float:
-    return chance(-0.3 + 7 * lead + 2 * fit)
+    """The chance that the leader is right, given its lead over the next and its height over the bar."""
+    return chance(-0.9 + 10.5 * min(lead, 0.5) + 1.3 * min(fit, 0.4) + 8 * min(fit, 0))
 
 
 class Bars:
-    def __init__(self, trials: Sequence[Trial], examples: Set[Features], sizes: Floats, deep: bool) -> None:
-        self._bar = 0.45
+    """The evidence that each capability needs, for Latin text and for other scripts."""
 
-    def of(self, capability: int, foreign: float) -> float:
-        return self._bar
+    def __init__(self, trials: Sequence[Trial], examples: Set[Features], sizes: Floats, deep: bool) -> None:
+        self._latin = _bars(trials, examples, sizes, deep, foreign=False)
+        self._foreign = _bars(trials, examples, sizes, deep, foreign=True)
+
+    def of(self, capability: int, foreign: float) -> tuple[float, float]:
+        """The bar, and the evidence under which a text is plainly about something else."""
+        (bars, low), (foreign_bars, foreign_low) = self._latin, self._foreign
+        bar = bars[capability] * (1 - foreign) + foreign_bars[capability] * foreign
+        return bar, min(low * (1 - foreign) + foreign_low * foreign, bar - 0.04)
+
+
+def _bars(
+    trials: Sequence[Trial], examples: Set[Features], sizes: Floats, deep: bool, foreign: bool
+) -> tuple[list[float], float]:
+    own, unrelated = [], []
+    for trial in trials:
+        for row, evidence in zip(trial.rows, trial.evidence.tolist(), strict=True):
+            if row in examples and (row.foreign > 0.5) == foreign:
+                own.append(evidence)
+        for row, evidence in zip(trial.background, trial.background_evidence.tolist(), strict=True):
+            if (row.foreign > 0.5) == foreign:
+                unrelated.append(evidence)
+                deep = deep and row.vector is not None
+    floor = float(np.median(unrelated))
+    lowest = bar = floor + _DESCRIPTION_BAR[deep]
+    if own:
+        trust = len(own) / (len(own) + EXAMPLES_TO_TRUST)
+        measured = float(np.quantile(own, DECLINED_SHARE_OTHER_SCRIPTS if foreign else DECLINED_SHARE))
+        bar = min(trust * measured + (1 - trust) * (floor + _DEFAULT_BAR[deep]), floor + _HIGHEST_BAR[deep])
+    # A card with fewer examples than is usual here cannot be expected to come as near.
+    richness = np.sqrt(np.minimum(sizes / np.clip(sizes.mean(), 1, 10), 1))
+    bars: list[float] = np.minimum(lowest + (bar - lowest) * richness, bar).tolist()
+    return bars, lowest + 0.02

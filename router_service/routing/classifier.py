@@ -1,5 +1,6 @@
 """Scores one text against every capability, by the light features first and by the encoder when they leave doubt."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -8,19 +9,22 @@ import numpy as np
 from router_service.routing import calibration
 from router_service.routing.encoders import Floats
 from router_service.routing.features import Features, Ints, Tokens
-from router_service.routing.ridge import Block, Lesson, Trial
+from router_service.routing.ridge import Block, Lesson, Trial, evidence
 from router_service.routing.table import Table, average, rarity_of_terms
+from router_service.routing.words import FILLER
 
 ONE_BLOCK_ROWS = 2_400  # the solve is cubic, so a larger registry is cut into blocks of related lessons
 BLOCK_ROWS = 480
 LESSON_ROWS = 240
 BLOCKS_READ = 3
 LEADERS = 5
-SPARSE_LIFT = 0.5
-CLOSE_CALL = 0.3  # a lead under this is checked token by token
+SPARSE_LIFT = 0.8
+CLOSE_CALL = 0.2  # a lead under this is checked token by token
 TOKEN_WEIGHT = 0.7
+TOKEN_LUCK = 0.05  # the more texts a rival has, the better its best match is by chance
 TOKEN_ROWS = 24
 COUNTER_LIKENESS = 0.45
+SAME_WORDING = 0.6
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,6 +53,7 @@ class Reading:
     score: float  # of the leader
     lead: float  # over the next best
     fit: float  # above 0 when the leader is near enough to be given the request
+    unrelated: bool  # plainly about something that no card is
 
     @property
     def best(self) -> int:
@@ -70,8 +75,6 @@ class Classifier:
         self.subjects = subjects
         rows = [row for subject in subjects for row in subject.rows]
         self._rarity = rarity_of_terms([*rows, *background])
-        if not any(row.foreign for row in rows):
-            background = [row for row in background if not row.foreign]
         deep = any(row.vector is not None for row in background)
         groups, self._signposts, self._signposted = _arrange(subjects, self._rarity)
         self._blocks = [Block(group, background, self._rarity) for group in groups]
@@ -101,8 +104,13 @@ class Classifier:
         best = leaders[0]
         score = float(scores[best])
         lead = score - (max(float(scores[leaders[1]]), 0.0) if len(leaders) > 1 else 0.0)
-        fit = -1.0 if best in vetoed else self._fit(request, best, float(raw[best]), float(nearest[best]))
-        return Reading(request, scores, nearest, leaders, frozenset(vetoed), score, lead, fit)
+        found = evidence(float(raw[best]), float(nearest[best]))
+        bar, low = self._bars[request.vector is not None].of(best, request.foreign)
+        if best in vetoed or self._only_sounds_alike(request, best, float(nearest[best])):
+            found = min(found, low - 0.15)
+        return Reading(
+            request, scores, nearest, leaders, frozenset(vetoed), score, lead, found - bar, found < low
+        )
 
     def vetoes(self, capability: int, request: Features, nearest: Floats) -> bool:
         """Whether the request is more like a counter example of the capability than like its examples."""
@@ -114,9 +122,15 @@ class Classifier:
         likeness = float(self._counters[capability].similarities(request).max())
         return likeness > max(float(nearest[capability]), COUNTER_LIKENESS)
 
-    def _fit(self, request: Features, capability: int, score: float, nearest: float) -> float:
-        bar = self._bars[request.vector is not None].of(capability, request.foreign)
-        return calibration.evidence(score, nearest) - bar
+    def _only_sounds_alike(self, request: Features, capability: int, nearest: float) -> bool:
+        """Whether the likeness is all in words such as "how much is", which say nothing of the subject."""
+        if nearest > SAME_WORDING:
+            return False
+        if request.foreign < 1 or request.vector is not None:
+            return FILLER.issuperset(request.words) and nearest < SAME_WORDING / 2
+        # Unlike those of words, the static vectors of single characters do not find synonyms.
+        content = set(request.words) - FILLER
+        return all(content.isdisjoint(row.words) for row in self.subjects[capability].rows)
 
     def _score(self, request: Features) -> tuple[Floats, Floats]:
         if self._signposts is None:
@@ -148,6 +162,7 @@ class Classifier:
             theirs = np.concatenate(matrices, dtype=np.float32)
             cosines = (asked @ theirs.T) / np.sqrt(np.einsum("ij,ij->i", theirs, theirs) + 1)
             matches[place] = cosines.max(axis=1) @ lengths / (lengths @ lengths + 1)
+            matches[place] -= TOKEN_LUCK * math.log(len(matrices))
         scores[rivals] += TOKEN_WEIGHT * (matches - matches.mean())
         leaders.sort(key=lambda each: -scores[each])
 

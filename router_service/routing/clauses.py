@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from enum import Enum
 
-from router_service.routing.phrasing import CHINESE_REQUEST, QUESTION, VERB, WISH
+from router_service.routing.phrasing import CHINESE_REQUEST, QUESTION, VERB, WISH, asks_at_once
 
 MOST_CUTS = 12
 
@@ -34,12 +34,17 @@ QUOTED = re.compile(
     re.DOTALL,
 )
 STOP = r"(?<!\b[a-z])(?<!\b(?:mr|ms|dr|st|vs))(?<!\bmrs)\.+(?=\s|$)|[?!;。？！；\n]"
+_NOT_AFTER_SUBJECT = "".join(
+    rf"(?<!\b{word} )"
+    for word in ("i", "you", "we", "i.d", "i.m", "would", "will", "am", "is", "can", "to", "please")
+)
+_LATE_ALSO = re.compile(r"\s*(?:\S+\s+){1,3}also\b", re.IGNORECASE)
 _MARKS = {
     Joint.THEN: r"\b(?:then|after that|after which|afterwards?|followed by|finally|lastly|next(?=,)"
     r"|(?:once|when|after) (?:that['’]?s|that is|you['’]?re|you are) (?:done|finished))\b"
     r"|然后|接着|随后|接下来|最后(?![一的])|完了|(?<=[，,。])之后|之后再|再(?![见次来三也])",
     Joint.ONCE: r"\b(?:but first|(?:after|once) you(?:['’]ve| have)?)\b",
-    Joint.ALSO: r"\b(?:also|as well as|plus|additionally|in addition(?: to)?|along with|meanwhile|separately|besides"
+    Joint.ALSO: rf"\b(?:{_NOT_AFTER_SUBJECT}also|as well as|plus|additionally|in addition(?: to)?|along with|meanwhile|separately|besides"
     r"|at the same time|by the way|btw|while you['’]?re at it|while you are at it)\b"
     r"|另外|此外|同时|顺便|(?<![我你])还有(?![多几没什哪])|以及|对了",
     Joint.STOP: STOP + r"|(?<!\S)(?:\d[.)]|[-*•])(?=\s)",
@@ -50,13 +55,15 @@ _MARK = re.compile(
     "|".join(f"(?P<{joint.value}>{pattern})" for joint, pattern in _MARKS.items()), re.IGNORECASE
 )
 _OPENER = re.compile(
-    rf"(?<=\s)(?:{QUESTION}|{WISH}|{VERB})\b|(?<=[\u3400-\u9fff]){CHINESE_REQUEST}|(?<=[吗呢吧])", re.I
+    rf"(?<=\s)(?!(?:when|where|why|how|what) (?:i|you|we|it|my|to)\b|have )(?:{QUESTION}|{WISH}|{VERB})\b"
+    rf"|(?<=[\u3400-\u9fff]){CHINESE_REQUEST}(?!.?的)|(?<=[吗呢吧])",
+    re.I,
 )
 # After one of these a clause is still under way: "i want to | check", "tell me | what".
 _UNFINISHED = re.compile(
     r"(?:\b(?:to|i|you|we|they|please|(?:tell|show|help|let|remind) (?:me|us)|know|a|an|the|my|your|our|of|for|on|in"
     r"|at|about|and|or|if|that|this|out|see|can|could|should|will|would|not|is|are|how|what|when|where|why|do|does"
-    r"|then|also|just|new|with|from|by)\s+|[请帮我你想要能给把的以先再])$",
+    r"|then|also|just|new|with|from|by|who|which|say|said|saying|says)\s+|[请帮我你想要能给把的以先再在说])$",
     re.IGNORECASE,
 )
 _STRENGTH = {joint: place for place, joint in enumerate(Joint)}
@@ -71,6 +78,8 @@ def marked_cuts(text: str) -> list[Cut]:
         if cuts and not text[cuts[-1].end : cut.start].strip():
             last = cuts.pop()
             cut = Cut(last.start, cut.end, min(last.joint, cut.joint, key=_STRENGTH.__getitem__))
+        if cut.joint in (Joint.STOP, Joint.AND, Joint.COMMA) and _LATE_ALSO.match(text, cut.end):
+            cut = Cut(cut.start, cut.end, Joint.ALSO)  # as in "..., and can you also ..."
         cuts.append(cut)
     inner = [cut for cut in cuts if text[: cut.start].strip() and text[cut.end :].strip()]
     strongest = sorted(inner, key=lambda cut: _STRENGTH[cut.joint])[:MOST_CUTS]
@@ -85,6 +94,15 @@ def unmarked_cuts(text: str) -> list[Cut]:
         for start in starts
         if 3 < start < len(text) - 3 and not _UNFINISHED.search(text, max(0, start - 16), start)
     ][:MOST_CUTS]
+
+
+def from_first_request(text: str) -> str:
+    """Without the remarks that lead up to a request: "No thanks, that's all. Find me a song"."""
+    if not asks_at_once(text):
+        for cut in marked_cuts(text):
+            if asks_at_once(rest := text[cut.end :].strip()):
+                return rest
+    return text
 
 
 def tidy(clause: str) -> str:

@@ -1,29 +1,32 @@
 """Splits a request that asks for several capabilities, and leaves every other request whole."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from router_service.routing import phrasing
+from router_service.routing.calibration import chance, confidence
 from router_service.routing.classifier import Reading
 from router_service.routing.clauses import Cut, Joint, marked_cuts, tidy, unmarked_cuts
-from router_service.routing.conversation import Thread
+from router_service.routing.conversation import Thread, odds_of_staying
 from router_service.routing.decision import Part
 from router_service.routing.reader import Reader
 from router_service.routing.words import content_of, length_of
 
 TWO_SUBJECTS = 0.15  # with no connective, a cut is sought only if a second capability scores this much
-WORTH_STUDY = -2.5  # log odds by the light features at which the encoder is asked
+WORTH_STUDY = -3.0  # log odds by the light features at which the encoder is asked
 KEYWORD_BONUS = 0.35
-FOREIGN_FIT = -0.1  # a clause this far under the bar is about something else
+SAME_SUBJECT = 0.2
+B = 0.0
 
 _JOINT_ODDS = {
-    Joint.THEN: 2.0,
-    Joint.ONCE: 1.0,
-    Joint.ALSO: 2.0,
-    Joint.STOP: 0.5,
-    Joint.AND: 0.5,
-    Joint.COMMA: 0.0,
-    Joint.NONE: -2.0,
+    Joint.THEN: -5.0,
+    Joint.ONCE: -7.0,
+    Joint.ALSO: -6.5,
+    Joint.STOP: -9.4,
+    Joint.AND: -9.2,
+    Joint.COMMA: -10.2,
+    Joint.NONE: -11.7,
 }
 
 
@@ -48,6 +51,7 @@ class _Claim:
     score: float
     fit: float
     confidence: float
+    unrelated: bool = False
 
 
 def split(text: str, reader: Reader, thread: Thread | None) -> Split | None:
@@ -56,7 +60,7 @@ def split(text: str, reader: Reader, thread: Thread | None) -> Split | None:
     whole = reader.glance(text)
     if not cuts and not _has_two_subjects(whole):
         return None
-    splitter = _Splitter(text, cuts, reader)
+    splitter = _Splitter(text, cuts, reader, thread)
     clauses = list(splitter.divide(_Clause(0, len(text), Joint.NONE)))
     return splitter.plan(clauses) if len(clauses) > 1 else None
 
@@ -66,7 +70,8 @@ def _has_two_subjects(reading: Reading) -> bool:
 
 
 class _Splitter:
-    def __init__(self, text: str, cuts: list[Cut], reader: Reader) -> None:
+    def __init__(self, text: str, cuts: list[Cut], reader: Reader, thread: Thread | None) -> None:
+        self._thread = thread
         self._text = text
         self._cuts = cuts
         self._reader = reader
@@ -132,7 +137,7 @@ class _Splitter:
         glanced = sorted(
             ((self._odds(*option, False), option) for option in options), key=lambda pair: -pair[0]
         )
-        for odds, option in glanced[:3]:
+        for odds, option in glanced[:2]:
             if odds > WORTH_STUDY and self._odds(*option, True) > 0:
                 return option[0]
         return None
@@ -149,51 +154,61 @@ class _Splitter:
 
     def _odds(self, cut: Cut, start: int, end: int, closely: bool) -> float:
         """The log odds that the text on the two sides of a cut asks for different capabilities."""
-        signs = self._signs(cut, start, end, closely)
-        if signs is None:
-            return -10.0
-        return _JOINT_ODDS[cut.joint] + sum(
-            weight * sign for weight, sign in zip(_WEIGHTS, signs, strict=True)
-        )
-
-    def _signs(self, cut: Cut, start: int, end: int, closely: bool) -> tuple[float, ...] | None:
         texts = self._span(start, cut.start), self._span(cut.end, end)
-        if any(map(phrasing.is_courtesy, texts)):
-            return None
-        read = self._reader.read if closely else self._reader.glance
-        left, right = map(read, texts)
+        asks = [phrasing.asks(text) for text in texts]
+        if any(map(phrasing.is_courtesy, texts)) or (cut.joint is Joint.NONE and not all(asks)):
+            return -math.inf
+        doubt = B + 1.0 * (end - start < len(self._text) and not all(asks))
+        if self._thread:
+            # In a conversation, what comes before a request usually answers the last turn.
+            doubt += 3.0 * (not asks[0]) + 3.0 * (cut.joint in (Joint.STOP, Joint.COMMA, Joint.NONE))
+        left, right = map(self._reader.read if closely else self._reader.glance, texts)
         first, second = self._claim(left), self._claim(right)
-        if closely and first.capability == second.capability:
-            return None
+        if closely and (first.capability == second.capability or first.unrelated or second.unrelated):
+            return -math.inf
         whole = self._reader.glance(self._text[start:end])
-        shared = max(float(left.scores[second.capability]), float(right.scores[first.capability]))
+        lengths = [
+            length_of(side.features.words) + asked for side, asked in zip((left, right), asks, strict=True)
+        ]
+        # A logistic model, fitted on public requests, single and joined, and rounded. Each side should be a
+        # clear request that is unlike the other's capability, and both capabilities should show in the whole.
         return (
-            1.0,
-            min(first.score, second.score, 0.7),
-            min(first.fit, second.fit, 0.4),
-            shared,
-            float(whole.nearest[whole.best]),
-            min(float(whole.scores[first.capability]), float(whole.scores[second.capability])),
-            float(left.features.static @ right.features.static),
-            min(length_of(left.features.words), length_of(right.features.words), 4),
-            phrasing.asks(texts[0]),
-            phrasing.asks(texts[1]),
+            _JOINT_ODDS[cut.joint]
+            - doubt
+            + 6.0 * min(first.confidence, second.confidence)
+            + 3.0 * min(first.fit, second.fit, 0.4)
+            - 8.5 * max(float(left.scores[second.capability]), float(right.scores[first.capability]))
+            - 7.0 * max(float(left.nearest[second.capability]), float(right.nearest[first.capability]))
+            + 3.7 * min(float(whole.scores[first.capability]), float(whole.scores[second.capability]))
+            + 1.2 * min(*lengths, 4)
+            + 1.6 * asks[0]
+            + 1.0 * asks[1]
+            + 3.0 * whole.features.foreign
         )
 
     def _claim(self, reading: Reading) -> _Claim:
         if (taught := self._reader.taught(reading.features.text)) is not None:
             return _Claim(taught, 1.0, 1.0, 1.0)
+        thread = self._thread
+        if thread and reading.best != thread.capability:
+            if (odds := odds_of_staying(reading.features.text, thread, self._reader)) > 0:
+                return _Claim(
+                    thread.capability, max(float(reading.scores[thread.capability]), 0.2), 0.0, chance(odds)
+                )
         for holder in self._reader.keyword_holders(reading)[:1]:
             if (score := max(float(reading.scores[holder]), 0.1) + KEYWORD_BONUS) > reading.score:
                 return _Claim(holder, score, max(reading.fit, KEYWORD_BONUS), max(reading.confidence, 0.9))
-        return _Claim(reading.best, reading.score, reading.fit, reading.confidence)
+        fit = max(
+            reading.fit, -0.05
+        )  # a clause says less than a whole request, so it may fall a little short
+        return _Claim(reading.best, reading.score, fit, confidence(reading.lead, fit), reading.unrelated)
 
     def _cut_before_stray(self, clause: _Clause) -> Cut | None:
         """A cut between a request that somebody offers and one that nobody does."""
         for cut in self._cuts_in(clause):
             sides = self._span(clause.start, cut.start), self._span(cut.end, clause.end)
             announced = cut.joint in (Joint.THEN, Joint.ALSO)
-            if not announced and (cut.joint is Joint.COMMA or phrasing.points_back(sides[1])):
+            if not announced and (cut.joint is Joint.COMMA or self._elaborates(*sides)):
                 continue
             for stray, other in (sides, sides[::-1]):
                 if phrasing.asks(other) and self._is_stray(stray):
@@ -201,16 +216,17 @@ class _Splitter:
                         return cut
         return None
 
+    def _elaborates(self, first: str, second: str) -> bool:
+        left, right = (self._reader.glance(text).features.static for text in (first, second))
+        return phrasing.refines(second) or phrasing.leans_on_context(second) or left @ right > SAME_SUBJECT
+
     def _is_stray(self, text: str) -> bool:
         light = self._reader.glance(text)
         if self._claim(light).fit > 0.1 or length_of(content_of(light.features.words)) < 2:
             return False
         if not phrasing.asks(text) or phrasing.is_courtesy(text):
             return False
-        return self._claim(self._reader.read(text)).fit < FOREIGN_FIT
-
-
-_WEIGHTS = (-4.0, 8.0, 2.0, -4.0, -2.0, 2.0, -2.0, 0.3, 0.7, 0.7)
+        return self._claim(self._reader.read(text)).unrelated
 
 
 def _is_independent(clause: str, joint: Joint) -> bool:

@@ -11,6 +11,11 @@ from router_service.routing.reader import Reader
 from router_service.routing.words import content_of, fold, length_of
 
 
+CERTAIN = 4.0  # log odds
+UNCHALLENGED = 2.0  # no other capability would take the text
+UNRELATED = 0.14
+
+
 @dataclass(frozen=True, slots=True)
 class Thread:
     """All of a conversation that a decision depends on: the latest turn that an expert took."""
@@ -31,6 +36,36 @@ def thread_of(history: Sequence[Turn], numbers: dict[str, int]) -> Thread | None
 
 
 def odds_of_staying(text: str, thread: Thread, reader: Reader) -> float:
-    """The log odds that the request is for the capability of the last turn."""
+    """The log odds that the text is for the capability of the last turn."""
+    content = length_of(content_of(reader.glance(text).features.words))
+    asks, leans = phrasing.asks(text), phrasing.leans_on_context(text)
+    if (thread.needs_input and not asks) or (not content and (leans or not asks)):
+        return CERTAIN
     reading = reader.read(text)
-    return 10 * (0.4 + float(reading.scores[thread.capability]) - reading.score) + 10 * thread.needs_input
+    if holders := reader.keyword_holders(reading):
+        return CERTAIN if thread.capability in holders else -CERTAIN
+    if reading.best == thread.capability and reading.fit >= 0:
+        return CERTAIN
+    if reader.knowledge.classifier.vetoes(thread.capability, reading.features, reading.nearest):
+        return -CERTAIN
+    nearest = float(reading.nearest[thread.capability])
+    echo = float(light_features(thread.said).static @ reading.features.static)
+    stands_alone = asks and not leans and content + ("a" in reading.features.words) >= 2
+    if stands_alone and reading.unrelated and max(nearest, echo) < UNRELATED:
+        return -CERTAIN  # a new subject, and one that nobody offers
+    if reading.fit < 0:
+        return UNCHALLENGED
+    # A logistic model, fitted on public dialogues and rounded.
+    return (
+        4.0
+        - 6 * reading.score
+        - 13 * min(reading.fit, 0.4)
+        + 13 * nearest
+        + 2 * echo
+        - 1.3 * min(content, 3)
+        - 1.5 * asks
+        + 1.2 * leans
+        + 1.5 * thread.asked
+        + 1.5 * (thread.asked and not asks)
+        + 4 * thread.needs_input
+    )

@@ -11,6 +11,7 @@ import numpy as np
 from router_service.routing import compound, conversation
 from router_service.routing.calibration import chance
 from router_service.routing.classifier import Reading
+from router_service.routing.clauses import from_first_request
 from router_service.routing.conversation import Thread
 from router_service.routing.decision import Decision, Overlap, Part, Score, Turn
 from router_service.routing.focus import Focus, find_focus, without_quotation
@@ -120,6 +121,8 @@ def _decide(request: str, thread: Thread | None, reader: Reader) -> Decision:
         reading = reader.glance(request[:CACHED_CHARS])
         return _single(request, knowledge, reading, taught, 1.0, "taught")
     focus = find_focus(request.strip(), reader)
+    if thread and not thread.needs_input:
+        focus = replace(focus, text=from_first_request(focus.text))
     text = without_quotation(focus.text, reader)
     staying = conversation.odds_of_staying(text, thread, reader) if thread else 0.0
     reading = reader.read(text)
@@ -193,12 +196,12 @@ def _several(
     if split.unmatched:
         reason += " It also asks for something that no expert offers."
     chosen = [knowledge.numbers[name] for name in names]
-    ranked = list(dict.fromkeys([*sorted(chosen, key=lambda each: -reading.scores[each]), *reading.leaders]))
+    ranked = sorted({*chosen, *reading.leaders}, key=lambda each: -reading.scores[each])
     confidence = min(part.confidence for part in parts)
     return Decision(
         parts=parts,
         unmatched=split.unmatched,
-        best=knowledge.names[ranked[0]],
+        best=knowledge.names[reading.best],
         confidence=confidence,
         sure=confidence >= SURE,
         stage=_stage(reading),

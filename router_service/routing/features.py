@@ -21,12 +21,14 @@ from router_service.routing.words import FILLER, latin_only, length_of, words_of
 
 TERM_SPACE = 1 << 20  # terms are hashed into this many numbers
 STEM_CHARS = 4
-PAIR_WEIGHT = 0.7
-FILLER_WEIGHT = 0.6
-ENCODER_SHARE = 0.65  # of a similarity; the light features have the rest
+PAIR_WEIGHT = 0.8
+
+FILLER_WEIGHT = (0.5, 0.85)  # in Chinese and in English
+ENCODER_SHARE = 0.7  # of a similarity; the light features have the rest
 ENCODER_SHARE_OTHER_SCRIPTS = 0.5
 READ_CHARS = 600  # of one text; a longer request is read by its ends
 _ENCODE_BATCH = 256
+_LAST_BYTE_TOKEN = 258
 
 Ints = NDArray[np.intp]
 Tokens = NDArray[np.int8]
@@ -81,8 +83,12 @@ def light_features(folded: str) -> Features:
 @lru_cache(maxsize=50_000)
 def _word_features(word: str) -> tuple[list[int], int, int, float]:
     ids = _static_vectors()[1].encode(word, add_special_tokens=False).ids
+    if word >= "\u0e00" and len(word) == 1:
+        # A character that the vocabulary lacks is spelled in bytes, which all such characters share.
+        # An arbitrary vector of its own at least tells it from the others.
+        ids = ids[-1:] if ids[-1] > _LAST_BYTE_TOKEN else [_LAST_BYTE_TOKEN + ord(word) * 7_919 % 28_000]
     code, stem = (zlib.crc32(term.encode()) % TERM_SPACE for term in (word, word[:STEM_CHARS] + "-"))
-    return list(ids), code, stem, FILLER_WEIGHT if word in FILLER else 1.0
+    return ids, code, stem, FILLER_WEIGHT[word.isascii()] if word in FILLER else 1.0
 
 
 @cache

@@ -2,7 +2,7 @@
 
 import re
 
-from router_service.routing.words import fold
+from router_service.routing.words import FILLER, fold, words_of
 
 _VERBS = """
 activate add adjust alert analyse analyze answer apply approve arrange ask assign block book bring build buy
@@ -34,7 +34,7 @@ CHINESE_REQUEST = (
 
 _LEAD_IN = (
     r"(?:(?:hi|hello|hey|ok|okay|yes|no|so|now|and|but|also|then|first|next|finally|just|kindly|actually|oh"
-    r"|thanks|quickly|首先|先|然后|再|也|还|另外|顺便|你好|那)[ ,!.]*)*"
+    r"|thanks|great|fine|sure|go ahead|quickly|首先|先|然后|再|也|还|另外|顺便|你好|那)[ ,!.]*)*"
 )
 _ASKS = re.compile(
     rf"\W*{_LEAD_IN}(?:(?:{VERB}|{QUESTION}|{WISH}|(?:i['’]?m|i am) (?:looking|wondering|trying))\b|{CHINESE_REQUEST})"
@@ -49,9 +49,17 @@ _POINTS_BACK = re.compile(
     r"|\bthe (?:results?|findings?|answers?|numbers|figures|output|summary|data|totals?|details|first|second|last)\b"
     r"|它|他们|这些|那些|这个|那个|结果|上述|以上|据此|根据|为此|就此|对此|其中"
 )
+_ELLIPTIC = re.compile(
+    r"^\W*(?:and|but|or|why\W*$|how come)\b|\b(?:(?:what|how) about|others?|another|else|instead|again|more|ones?)\b"
+    r"|\b(?:there|so)\W*$|呢\W*$|^那|^再|^为什么\W*$|第.个|别的|其他|换|继续"
+)
 _NAMES_MATERIAL = re.compile(
     r"\b(?:following|below|above|attached|this (?:\w+ )?(?:text|document|article|email|contract|report|log|code))\b"
     r"|\b(?:this|these|it)\W*$|以下|下面|上面|以上|上述|这[段篇份封]"
+)
+_REFINES = re.compile(
+    r"\W*(?:(?:please|can you|could you) )*(?:use|keep|make sure|include|provide|explain|describe|show|list|give|sort"
+    r"|round|mention|say|tell (?:him|her|them)|let (?:him|her|them))\b|请?(?:用|按|说明|告诉他|告诉她|注意)"
 )
 _COURTESY = re.compile(
     r"\W*(?:(?:hi|hello|hey|dear|good (?:morning|afternoon|evening))(?: \w+)?"
@@ -69,6 +77,11 @@ def asks(text: str) -> bool:
     return bool(_ASKS.match(folded) or _QUESTION.search(folded))
 
 
+def asks_at_once(text: str) -> bool:
+    """Whether its first words are already those of a request."""
+    return bool(_ASKS.match(fold(text)))
+
+
 def is_question(text: str) -> bool:
     """A question proper, not an order put politely."""
     folded = fold(text)
@@ -79,10 +92,21 @@ def points_back(text: str) -> bool:
     return bool(_POINTS_BACK.search(fold(text)))
 
 
+def leans_on_context(text: str) -> bool:
+    """Whether it makes sense only after something else, as "and in Paris?" or "any others?" do."""
+    return points_back(text) or bool(_ELLIPTIC.search(fold(text)))
+
+
 def names_material(text: str) -> bool:
     """Whether it speaks of text that comes with it, as "summarise the following" does."""
     return bool(_NAMES_MATERIAL.search(fold(text)))
 
 
+def refines(text: str) -> bool:
+    """Whether it says how a request before it should be answered, rather than asking for more work."""
+    return bool(_REFINES.match(fold(text)))
+
+
 def is_courtesy(text: str) -> bool:
-    return bool(_COURTESY.fullmatch(fold(text)))
+    folded = fold(text)
+    return bool(_COURTESY.fullmatch(folded)) or (FILLER.issuperset(words_of(folded)) and not asks(text))

@@ -8,8 +8,8 @@ from router_service.routing.features import DeepFeatures, light_features
 from router_service.routing.keywords import Keywords
 from router_service.routing.words import bare, fold
 
-CLEAR_LEAD = 0.25
-CLEAR_FIT = 0.25
+CLEAR_LEAD = 0.2
+CLEAR_FIT = 0.12
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,6 +7,8 @@ been left out. That is what confidence is calibrated on, with no data but the ca
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from typing import TypeVar
+
 import numpy as np
 
 from router_service.routing.encoders import Floats
@@ -17,6 +19,8 @@ SHARPNESS = 2.0
 RIDGE = 0.05
 BACKGROUND_RIDGE = 0.3
 BACKGROUND_CLASH = 0.4  # a background text this like an example may be in scope, so it is ignored
+
+Number = TypeVar("Number", float, Floats)
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +40,14 @@ class Trial:
     own: Ints  # each row's column
     scores: Floats
     nearest: Floats
+    evidence: Floats  # for each row's leader
+    background: Sequence[Features]
+    background_evidence: Floats
+
+
+def evidence(score: Number, nearest: Number) -> Number:
+    """That a text is in a capability's scope at all. It runs from about 0 to 2."""
+    return score + nearest
 
 
 class Block:
@@ -47,6 +59,7 @@ class Block:
         sizes = [len(lesson.rows) for lesson in lessons]
         self._own: Ints = np.arange(len(lessons)).repeat(sizes)
         self._starts: Ints = np.cumsum([0, *sizes[:-1]])
+        self._background = background
         self._table = Table([*self._rows, *background], rarity)
         self._weights: list[Floats] = []  # for light features, then for deep ones
 
@@ -69,14 +82,25 @@ class Block:
         count = len(self._rows)
         kernel = _kernel(similarities)
         np.fill_diagonal(kernel, 1 + ridge)
-        inverse = _invert(kernel)
-        weights = np.add.reduceat(inverse[:, :count], self._starts, axis=1)
+        factor = _inverse_factor(kernel)
+        weights = factor.T @ np.add.reduceat(factor[:, :count], self._starts, axis=1)
         self._weights.append(weights)
-        scores = -weights[:count] / inverse.diagonal()[:count, None]
+        scores = -weights / np.einsum("ij,ij->j", factor, factor)[:, None]
         scores[np.arange(count), self._own] += 1
         np.fill_diagonal(similarities, 0)
-        nearest = np.maximum.reduceat(similarities[:count, :count], self._starts, axis=1)
-        return Trial(self._rows, self.capabilities, self._own, scores, nearest)
+        nearest = np.maximum.reduceat(similarities[:, :count], self._starts, axis=1)
+        places = np.arange(len(scores)), scores.argmax(axis=1)
+        found = evidence(scores[places], nearest[places])
+        return Trial(
+            self._rows,
+            self.capabilities,
+            self._own,
+            scores[:count],
+            nearest[:count],
+            found[:count],
+            self._background,
+            found[count:],
+        )
 
 
 def _kernel(similarities: Floats) -> Floats:
@@ -85,16 +109,18 @@ def _kernel(similarities: Floats) -> Floats:
     return np.exp(kernel, out=kernel)
 
 
-def _invert(matrix: Floats) -> Floats:
-    """The inverse of a positive definite matrix, by halves.
+def _inverse_factor(matrix: Floats) -> Floats:
+    """The inverse of a matrix's Cholesky factor, by halves.
 
-    It is all single-precision products: several times quicker than `numpy.linalg.inv`, and free of the GIL.
+    It is nearly all single-precision products: several times quicker than `numpy.linalg.inv`, and it leaves
+    the GIL to the requests being served.
     """
-    if len(matrix) <= 64:
-        return np.linalg.inv(matrix).astype(np.float32)
+    if len(matrix) <= 32:
+        return np.linalg.inv(np.linalg.cholesky(matrix)).astype(np.float32)
     half = len(matrix) // 2
-    corner, side = _invert(matrix[:half, :half]), matrix[:half, half:]
-    solved = corner @ side
-    rest = _invert(matrix[half:, half:] - side.T @ solved)
-    edge = -solved @ rest
-    return np.block([[corner - edge @ solved.T, edge], [edge.T, rest]])
+    factor = np.zeros_like(matrix)
+    factor[:half, :half] = upper = _inverse_factor(matrix[:half, :half])
+    side = matrix[half:, :half] @ upper.T
+    factor[half:, half:] = lower = _inverse_factor(matrix[half:, half:] - side @ side.T)
+    factor[half:, :half] = -lower @ (side @ upper)
+    return factor

@@ -17,10 +17,11 @@ help her here hey hi him his how i if in into is it its just kindly know let lik
 more much my need no not now of oh ok okay on one or our out please pls possible re really right s see she
 should so some something sorry soon sounds sure t tell than thank thanks that the their them then there
 these they think this those to too up us ve very want was we well were what when where whether which who why
-will with would yeah yes you your advance asap appreciate
+will with would yeah yes you your advance asap appreciate works perfect correct exactly alright yep nope cool nice lot
+first second third last
 """
 FILLER = frozenset(_FILLER.split()) | frozenset(
-    "的了吗呢吧啊我你您他她它们请帮给一下个这那是有在要想能可以把和就都也还么什怎样好谢"
+    "的了吗呢吧啊我你您他她它们请帮给一下个这那是有在要想能可以把和就都也还么什怎样好谢对不行嗯第二三多少哪何如为些张份条去来到会没时候"
 )
 
 
