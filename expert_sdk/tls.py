@@ -59,7 +59,9 @@ class TlsFiles:
             return None if served == before else _server_configuration(served)
 
         return grpc.dynamic_ssl_server_credentials(
-            _server_configuration(served), changed_configuration, require_client_certificate
+            _server_configuration(served),
+            changed_configuration,  # type: ignore[arg-type]  # The stubs omit None, which means "unchanged".
+            require_client_certificate,
         )
 
     def _current(self) -> _Pems:

@@ -1,0 +1,54 @@
+"""One call's deadline and metadata, and the only retry that is safe: after a stopping router's refusal."""
+
+import math
+import random
+import time
+from typing import Any
+
+import grpc
+from opentelemetry import trace
+
+from expert_sdk import tracing
+from expert_sdk.calls import invalid
+from expert_sdk.channels import Line
+from expert_sdk.connection import Connection
+from expert_sdk.errors import RouterError, is_stopping
+
+PATIENCE_SECONDS = 5.0
+_FIRST_PAUSE_SECONDS = 0.01
+_LONGEST_PAUSE_SECONDS = 0.25
+# gRPC fails a call at once when its timeout is huge.
+_LONGEST_TIMEOUT_SECONDS = 30 * 86_400
+
+
+class Tries:
+    def __init__(self, connection: Connection, timeout: float | None) -> None:
+        if timeout is not None and math.isnan(timeout):
+            raise invalid("timeout must be a number of seconds.")
+        self._address = connection.address
+        self._metadata = (*connection.metadata, *tracing.inject(trace.get_current_span()))
+        self._deadline = math.inf if timeout is None else time.monotonic() + timeout
+        self._give_up = math.inf
+        self._pause = _FIRST_PAUSE_SECONDS
+        self.accepted = False
+
+    def arguments(self) -> dict[str, Any]:
+        """For the stub."""
+        left = self._deadline - time.monotonic()
+        if left <= 0:
+            raise RouterError(
+                grpc.StatusCode.DEADLINE_EXCEEDED, "The timeout passed before the call was sent."
+            )
+        timeout = None if left == math.inf else min(left, _LONGEST_TIMEOUT_SECONDS)
+        return {"metadata": self._metadata, "timeout": timeout}
+
+    def pause_after(self, error: grpc.RpcError, line: Line[Any]) -> float:
+        """The seconds to wait before the next try. Raises RouterError when there is to be none."""
+        now = time.monotonic()
+        self._give_up = min(self._give_up, now + PATIENCE_SECONDS, self._deadline)
+        if self.accepted or not is_stopping(error) or now + self._pause >= self._give_up:
+            raise RouterError.from_rpc(error, self._address) from None
+        # After one refusal, the turn of the next replica usually settles it.
+        line.refused |= self._pause > _FIRST_PAUSE_SECONDS
+        pause, self._pause = self._pause, min(self._pause * 2, _LONGEST_PAUSE_SECONDS)
+        return pause * random.uniform(0.5, 1.0)
