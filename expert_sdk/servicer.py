@@ -6,7 +6,7 @@ import logging
 import threading
 import time
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import grpc
 from grpc import StatusCode
@@ -58,7 +58,8 @@ class Servicer:
     async def Execute(self, request: ExecuteRequest, context: Context) -> None:
         metadata: dict[str, Any] = dict(context.invocation_metadata() or ())
         if not hmac.compare_digest(metadata.get(wire.SECRET_KEY, "").encode(), self._secret):
-            await context.abort(StatusCode.UNAUTHENTICATED, "This expert takes calls from its router only.")
+            # A router gets here when this instance has taken an old one's port, and may try elsewhere.
+            await _abort(context, _Ending(StatusCode.UNAUTHENTICATED, "Only the router may call.", wire.BUSY))
         self.last_arrival = time.monotonic()
         handler = asyncio.current_task()
         assert handler
@@ -75,9 +76,7 @@ class Servicer:
             _end_span(span, ending)
             self.running.discard(handler)
         if ending.code is not StatusCode.OK:
-            details = ending.details[:_DETAIL_CHARS].encode(errors="replace").decode()
-            trailers = ((wire.REFUSAL_KEY, ending.refusal),) if ending.refusal else ()
-            await context.abort(ending.code, details, trailers)
+            await _abort(context, ending)
 
     async def _answer(self, request: ExecuteRequest, context: Context) -> _Ending:
         if self.draining:
@@ -150,6 +149,12 @@ def _ending_of(error: BaseException, name: str) -> _Ending:
     log.error("%s failed (trace_id %s).", name, tracing.trace_id_of(trace.get_current_span()), exc_info=error)
     details = str(error) if isinstance(error, BrokenReply) else f"{name} failed. Its own log has the cause."
     return _Ending(StatusCode.INTERNAL, details, error_type=type(error).__name__)
+
+
+async def _abort(context: Context, ending: _Ending) -> NoReturn:
+    details = ending.details[:_DETAIL_CHARS].encode(errors="replace").decode()
+    trailers = ((wire.REFUSAL_KEY, ending.refusal),) if ending.refusal else ()
+    await context.abort(ending.code, details, trailers)
 
 
 def _end_span(span: trace.Span, ending: _Ending) -> None:

@@ -1,5 +1,6 @@
 """Certificates in files, which are read again when they change."""
 
+import codecs
 import logging
 import os
 import ssl
@@ -104,7 +105,7 @@ def _server_configuration(pems: _Pems) -> grpc.ServerCertificateConfiguration:
 
 def _contents(path: Path) -> bytes:
     try:
-        return path.read_bytes()
+        return path.read_bytes().removeprefix(codecs.BOM_UTF8)
     except OSError as error:
         raise ValueError(f"Cannot read the TLS file {path}: {error.strerror}.") from None
 

@@ -88,7 +88,8 @@ async def test_only_the_router_may_call():
     tasks = []
     async with serving(carded(tasks.append)) as caller:
         for secret in ("", "guess"):
-            assert (await caller.failure(secret=secret)).code() is StatusCode.UNAUTHENTICATED
+            failure = await caller.failure(secret=secret)
+            assert (failure.code(), refusal_of(failure)) == (StatusCode.UNAUTHENTICATED, "busy")
     assert not tasks
 
 
