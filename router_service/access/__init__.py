@@ -1,0 +1,1 @@
+"""Who may connect, which addresses may be dialled, and how much may be in flight."""
