@@ -1,0 +1,88 @@
+"""What callers leave with the router: conversations, preferences and feedback."""
+
+import hashlib
+from collections.abc import Collection, Mapping
+
+from sqlalchemy import Connection, bindparam, delete, func, select
+
+from expert_sdk.v1.expert_pb2 import Turn
+from router_service.errors import BadRequest
+from router_service.store import revisions
+from router_service.store.database import upsert
+from router_service.store.tables import feedback, preferences, turns
+
+MAX_TURNS = 5
+MAX_PREFERENCES = 50
+
+_THIS_CONVERSATION = turns.c.conversation == bindparam("key")
+_LAST_TURNS = select(turns.c.turn).where(_THIS_CONVERSATION).order_by(turns.c.created.desc()).limit(MAX_TURNS)
+_FRESH_TURNS = _LAST_TURNS.where(turns.c.created >= bindparam("since"))
+_TRIM = delete(turns).where(
+    _THIS_CONVERSATION, turns.c.run_id.not_in(_LAST_TURNS.with_only_columns(turns.c.run_id))
+)
+
+
+def key_of(caller: str, id: str) -> str:
+    """One caller's id never meets another's, and the id itself, which may name a person, is not stored."""
+    return hashlib.sha256(f"{caller}\n{id}".encode()).hexdigest()
+
+
+def read_turns(connection: Connection, key: str, since: float) -> list[Turn]:
+    newest_first = connection.scalars(_FRESH_TURNS, {"key": key, "since": since}).all()
+    return [Turn.FromString(turn) for turn in reversed(newest_first)]
+
+
+def add_turn(connection: Connection, key: str, run_id: str, turn: Turn, now: float) -> None:
+    row = {"conversation": key, "run_id": run_id, "turn": turn.SerializeToString(), "created": now}
+    connection.execute(upsert(connection, turns, "turn", "created"), row)
+    connection.execute(_TRIM, {"key": key})
+
+
+def read_preferences(connection: Connection, owner: str) -> dict[str, str]:
+    rows = connection.execute(
+        select(preferences.c.name, preferences.c.value).where(preferences.c.owner == owner)
+    )
+    return {name: value.decode() for name, value in rows}
+
+
+def update_preferences(
+    connection: Connection, owner: str, values: Mapping[str, str], remove: Collection[str]
+) -> dict[str, str]:
+    revisions.bump(connection, "preferences")
+    connection.execute(
+        delete(preferences).where(preferences.c.owner == owner, preferences.c.name.in_(remove))
+    )
+    if values:
+        rows = [{"owner": owner, "name": name, "value": value.encode()} for name, value in values.items()]
+        connection.execute(upsert(connection, preferences, "value"), rows)
+    stored = read_preferences(connection, owner)
+    if len(stored) > MAX_PREFERENCES:
+        raise BadRequest(
+            f"values would give the user {len(stored)} preferences; the limit is {MAX_PREFERENCES}."
+        )
+    return stored
+
+
+def add_feedback(
+    connection: Connection, run_id: str, experts: Collection[str], score: float, now: float
+) -> None:
+    revisions.bump(connection, "feedback")
+    rows = [{"run_id": run_id, "expert": expert, "score": score, "created": now} for expert in experts]
+    connection.execute(upsert(connection, feedback, "score", "created"), rows)
+
+
+def feedback_totals(connection: Connection, since: float) -> dict[str, tuple[int, float]]:
+    """For each expert, how many scores it has and their sum."""
+    totals = select(feedback.c.expert, func.count(), func.sum(feedback.c.score)).where(
+        feedback.c.created >= since
+    )
+    return {
+        expert: (count, total)
+        for expert, count, total in connection.execute(totals.group_by(feedback.c.expert))
+    }
+
+
+def drop_old(connection: Connection, turns_before: float, feedback_before: float) -> None:
+    connection.execute(delete(turns).where(turns.c.created < turns_before))
+    if connection.execute(delete(feedback).where(feedback.c.created < feedback_before)).rowcount:
+        revisions.bump(connection, "feedback")
