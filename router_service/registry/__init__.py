@@ -1,0 +1,1 @@
+"""Which experts exist: cards, leases, and the snapshot that requests read."""

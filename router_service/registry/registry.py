@@ -1,0 +1,174 @@
+"""Takes heartbeats and publishes snapshots.
+
+Who is live is published at once. The classifier follows when it has been fitted, off the event loop, and
+changes that arrive meanwhile share the next fit.
+"""
+
+import asyncio
+import hmac
+import logging
+import time
+from collections.abc import Mapping, Sequence
+
+from expert_sdk.v1.registry_pb2 import HeartbeatRequest, HeartbeatResponse
+from router_service.access.addresses import AddressRules
+from router_service.access.identity import Identity
+from router_service.errors import Conflict, Overloaded
+from router_service.registry.leases import Lease, LeaseTable, fingerprint_of, lease_from
+from router_service.registry.listing import Listing
+from router_service.registry.snapshot import Key, Snapshot, build_snapshot, overlap_warnings
+from router_service.routing.fitting import Fitter
+from router_service.settings import Settings
+from router_service.store.registry import Control
+
+log = logging.getLogger(__name__)
+
+MAX_EXAMPLES = 200_000
+_WARNINGS_A_REPLY = 50
+
+
+class Registry:
+    def __init__(self, settings: Settings, fitter: Fitter, addresses: AddressRules) -> None:
+        self.leases = LeaseTable(settings.lease_seconds)
+        self.stored_cards: Mapping[Key, tuple[Listing, float]] = {}
+        self.controls: Mapping[str, Control] = {}
+        self.lessons: Sequence[tuple[str, str]] = ()
+        self.unsaved = asyncio.Event()
+        self.routable_generation = 0
+        self._settings = settings
+        self._fitter = fitter
+        self._addresses = addresses
+        self._generation = 0
+        self._publishing = False
+        self._to_fit = asyncio.Event()
+        self._fitted = asyncio.Condition()
+        self._decider = fitter.fit([])
+        self._warnings: Mapping[str, Sequence[str]] = {}
+        self.snapshot = self._build()
+
+    async def heartbeat(self, beat: HeartbeatRequest, sender: Identity) -> HeartbeatResponse:
+        reply = HeartbeatResponse()
+        reply.interval.FromMilliseconds(int(self._settings.heartbeat_seconds * 1_000))
+        lease = self._held_by(beat)
+        if beat.draining:
+            self._leave(lease)
+            return reply
+        if lease and lease.fingerprint == fingerprint_of(beat.SerializeToString()):
+            self.leases.renew(lease, time.time())
+        else:
+            lease = await self._register(beat, sender)
+        if lease.generation > self.routable_generation:
+            await self.routable(lease.generation)
+        if self._warnings:
+            warnings = (
+                text for item in lease.listings for text in self._warnings.get(item.card.capability, ())
+            )
+            reply.warnings.extend(list(dict.fromkeys(warnings))[:_WARNINGS_A_REPLY])
+        return reply
+
+    def changed(self) -> int:
+        """Call after any change. Returns the generation to wait for."""
+        self._generation += 1
+        if not self._publishing:
+            self._publishing = True
+            asyncio.get_running_loop().call_soon(self._publish)
+        return self._generation
+
+    async def routable(self, generation: int | None = None) -> None:
+        """Returns when requests see that generation; by default, every change so far."""
+        wanted = generation or self._generation
+        async with self._fitted:
+            await self._fitted.wait_for(lambda: self.routable_generation >= wanted)
+
+    async def keep_fitted(self) -> None:
+        """Runs until cancelled."""
+        fitted: tuple[frozenset[Listing], Sequence[tuple[str, str]]] = (frozenset(), ())
+        while True:
+            await self._to_fit.wait()
+            if self._publishing:
+                self._publish()
+            self._to_fit.clear()
+            generation = self._generation
+            lessons = tuple(lesson for lesson in self.lessons if lesson[0] in self.snapshot.capabilities)
+            wanted = (self.snapshot.listings(), lessons)
+            if wanted != fitted:
+                try:
+                    cards = [listing.card for listing in wanted[0]]
+                    self._decider = await asyncio.to_thread(self._fitter.fit, cards, lessons)
+                except Exception:
+                    log.exception("Could not fit the new cards. The earlier ones stay in use meanwhile.")
+                    await asyncio.sleep(1)
+                    self._to_fit.set()
+                    continue
+                fitted, self._warnings = wanted, overlap_warnings(self._decider.overlaps)
+                self.snapshot = self._build()
+            async with self._fitted:
+                self.routable_generation = generation
+                self._fitted.notify_all()
+
+    def _publish(self) -> None:
+        if self._publishing:
+            self._publishing = False
+            self.snapshot = self._build()
+            self._to_fit.set()
+
+    def _build(self) -> Snapshot:
+        remembered = {**self.stored_cards, **self.leases.unsaved_cards}
+        live, approval = self.leases.live.values(), self._settings.require_approval
+        return build_snapshot(self._decider, self._warnings, live, remembered, self.controls, approval)
+
+    def _held_by(self, beat: HeartbeatRequest) -> Lease | None:
+        lease = self.leases.live.get(beat.instance_id)
+        if lease and not hmac.compare_digest(lease.secret.encode(), beat.secret.encode()):
+            raise Conflict(
+                "instance_id is held by an instance with another secret. Make a new id at every start."
+            )
+        return lease
+
+    def _leave(self, lease: Lease | None) -> None:
+        if lease:
+            self.leases.leave(lease.id)
+            self.changed()
+            self.unsaved.set()
+            log.info("An instance left.", extra={"fields": {"instance": lease.id}})
+
+    async def _register(self, beat: HeartbeatRequest, sender: Identity) -> Lease:
+        ips = await self._addresses.approve(beat.address, beat.tls)
+        now = time.time()
+        lease = await asyncio.to_thread(lease_from, beat, ips, now, now)
+        for listing in lease.listings:
+            sender.check_owns(listing.card)
+        self._held_by(beat)
+        self._check_room(lease)
+        self.leases.register(lease)
+        lease.generation = self.changed()
+        self.unsaved.set()
+        names = [listing.card.name for listing in lease.listings[:10]]
+        fields = {
+            "instance": lease.id,
+            "address": lease.address,
+            "cards": len(lease.listings),
+            "experts": names,
+        }
+        log.info("An instance registered.", extra={"fields": fields})
+        return lease
+
+    def _check_room(self, lease: Lease) -> None:
+        others = [other for other in self.leases.live.values() if other.id != lease.id]
+        if len(others) >= self._settings.max_instances:
+            raise Overloaded(f"The router has {len(others):,} instances, which is its max_instances.")
+        live = {listing.card.name: listing.card for other in others for listing in other.listings}
+        for card in (listing.card for listing in lease.listings):
+            if (holder := live.setdefault(card.name, card)).capability != card.capability:
+                raise Conflict(
+                    f"name: {card.name} is taken by a live expert of the capability {holder.capability}. "
+                    "Use another name, or stop that one first."
+                )
+        known = {name: versions[-1].card for name, versions in self.snapshot.experts.items()} | live
+        if len(known) > self._settings.max_experts:
+            raise Overloaded(
+                f"The router would know {len(known):,} experts; its max_experts is {self._settings.max_experts:,}."
+            )
+        examples = sum(len(card.examples) + len(card.counter_examples) for card in known.values())
+        if examples > MAX_EXAMPLES:
+            raise Overloaded(f"The router would hold {examples:,} examples; the limit is {MAX_EXAMPLES:,}.")
