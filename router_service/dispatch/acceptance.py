@@ -1,0 +1,68 @@
+"""Whether an expert's answer is good: its format, then its content."""
+
+from opentelemetry import trace
+from opentelemetry.trace import Span
+
+from expert_sdk import json_text
+from router_service.checks.rules import check_rules
+from router_service.checks.schemas import Mismatch
+from router_service.dispatch.task import off_loop_if_large
+from router_service.dispatch.transport import Reply
+from router_service.model.advisor import Advisor
+from router_service.registry.snapshot import Expert
+from router_service.runs.run import Run
+from router_service.runs.steps import Outcome
+
+# An answer holds each step's output and their join, and must fit in one message.
+MAX_RUN_OUTPUT_BYTES = 24 * 1024 * 1024
+
+
+def is_checked_first(expert: Expert) -> bool:
+    """Text that may yet be refused is not streamed."""
+    return bool(expert.listing.output_schema or expert.card.answer_rules)
+
+
+async def check(
+    run: Run, task: str, expert: Expert, reply: Reply, advisor: Advisor | None, span: Span
+) -> None:
+    """Normalises the reply, or marks it invalid."""
+    size = len(reply.text) + len(reply.result.data)
+    if (
+        len(run.steps) > 1
+        and run.answer.ByteSize() + len(reply.text.encode()) + reply.result.ByteSize() > MAX_RUN_OUTPUT_BYTES
+    ):
+        _refuse(
+            reply,
+            f"would take the run's output past {MAX_RUN_OUTPUT_BYTES >> 20} MiB.",
+            "The answer was too large.",
+        )
+    elif reply.result.data or is_checked_first(expert):
+        await off_loop_if_large(size, lambda: _check_locally(expert, reply))
+    rules = expert.card.answer_rules
+    if rules and rules.judge and advisor and reply.outcome is Outcome.OK and not reply.result.needs_input:
+        with trace.use_span(span, record_exception=False, set_status_on_exception=False):
+            objection = await advisor.judge(run, rules.judge, task, reply.text or reply.result.data)
+        if objection:
+            _refuse(reply, "gave an answer that the judge did not accept.", objection)
+
+
+def _check_locally(expert: Expert, reply: Reply) -> None:
+    result, schema, rules = reply.result, expert.listing.output_schema, expert.card.answer_rules
+    try:
+        if schema and not result.needs_input:
+            if result.data:
+                result.data = schema.conform(result.data)
+            else:
+                reply.text = result.data = schema.conform(reply.text)
+        elif result.data:
+            json_text.parse(result.data, "The data")
+        if rules and not result.needs_input:
+            check_rules(rules, reply.text)
+    except Mismatch as mismatch:
+        _refuse(reply, f"gave an answer that failed its checks: {mismatch.problem}", mismatch.correction)
+    except ValueError as error:
+        _refuse(reply, f"gave an answer that failed its checks: {error}", str(error))
+
+
+def _refuse(reply: Reply, problem: str, correction: str) -> None:
+    reply.outcome, reply.problem, reply.correction = Outcome.INVALID_ANSWER, problem, correction

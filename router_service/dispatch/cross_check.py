@@ -1,0 +1,81 @@
+"""For critical requests: two experts answer, and an arbiter settles it if they differ."""
+
+import asyncio
+from dataclasses import dataclass
+
+from opentelemetry import trace
+from opentelemetry.trace import Span
+
+from expert_sdk import json_text
+from expert_sdk.v1.run_pb2 import Step
+from router_service.checks.agreement import agree
+from router_service.dispatch.dispatcher import Answered, Dispatcher, Held, Unanswered
+from router_service.dispatch.picker import Search
+from router_service.dispatch.task import off_loop_if_large
+from router_service.model.advisor import Advisor
+from router_service.runs.run import Run
+
+
+@dataclass(frozen=True, slots=True)
+class CrossChecked:
+    outcome: Answered | Held | Unanswered
+    sentence: str
+    confirmed: bool = False
+    streamed: bool = False
+    dispute: str = ""  # the answers that nobody could choose between, as JSON text
+
+
+async def cross_check(
+    run: Run, step: Step, span: Span, dispatcher: Dispatcher, advisor: Advisor | None
+) -> CrossChecked:
+    rivals: set[str] = set()
+
+    async def opinion() -> Answered | Held | Unanswered:
+        return await dispatcher.obtain(run, step, span, Search(rivals=rivals))
+
+    if len(dispatcher.picker.usable(run, step, Search(rivals=rivals))) < 2:
+        outcome = await dispatcher.obtain(run, step, span, Search())
+        return CrossChecked(
+            outcome,
+            "It was not cross-checked, which takes two live idempotent experts that need no approval.",
+            streamed=True,
+        )
+    async with asyncio.TaskGroup() as group:
+        tasks = [group.create_task(opinion()) for _ in range(2)]
+    outcomes = [task.result() for task in tasks]
+    answers = [outcome for outcome in outcomes if isinstance(outcome, Answered)]
+    if len(answers) == 1 and isinstance(stand_in := await opinion(), Answered):
+        answers.append(stand_in)
+    if len(answers) < 2:
+        return CrossChecked(
+            answers[0] if answers else outcomes[0], "It was not cross-checked: no second expert answered."
+        )
+
+    pair = " and ".join(answer.expert.card.name for answer in answers)
+    if await _agree(*answers):
+        return CrossChecked(answers[0], f"{pair} agreed.", confirmed=True)
+    if isinstance(third := await opinion(), Answered):
+        for answer in answers:
+            if await _agree(answer, third):
+                verdict = f"{third.expert.card.name} decided for {answer.expert.card.name}"
+                return CrossChecked(answer, f"{pair} disagreed, and {verdict}.", confirmed=True)
+        answers.append(third)
+    if advisor:
+        with trace.use_span(span, record_exception=False, set_status_on_exception=False):
+            choice = await advisor.arbitrate(
+                run, step.task, [each.reply.text or each.reply.result.data for each in answers]
+            )
+        if choice is not None:
+            verdict = f"the language model decided for {answers[choice].expert.card.name}"
+            return CrossChecked(answers[choice], f"{pair} disagreed, and {verdict}.", confirmed=True)
+    strongest = max(answers, key=lambda answer: answer.expert.card.cost_level)
+    dispute = [
+        {"expert": each.expert.card.name, "text": each.reply.text, "data": each.reply.result.data}
+        for each in answers
+    ]
+    return CrossChecked(strongest, f"{pair} disagreed.", dispute=json_text.dump(dispute))
+
+
+async def _agree(first: Answered, second: Answered) -> bool:
+    one, other = ((answer.reply.text, answer.reply.result.data) for answer in (first, second))
+    return await off_loop_if_large(sum(map(len, one + other)), lambda: agree(one, other))

@@ -1,0 +1,185 @@
+"""Picks the expert, version and instance for a step's next attempt. Reads the snapshot and never waits."""
+
+import random
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from expert_sdk.v1.run_pb2 import Step
+from router_service.dispatch import choice
+from router_service.dispatch.instances import Instance, Instances
+from router_service.dispatch.track import Track
+from router_service.dispatch.versions import Versions
+from router_service.registry.registry import Registry
+from router_service.registry.snapshot import Expert, Key
+from router_service.runs.approvals import approved_calls
+from router_service.runs.run import TARGET_SECONDS, Run
+from router_service.runs.steps import FALLBACK
+
+
+@dataclass(slots=True)
+class Search:
+    """What a step's attempts so far rule out."""
+
+    passed_over: set[Key] = field(default_factory=set)
+    dead_ends: set[tuple[str, Key]] = field(
+        default_factory=set
+    )  # instance ids, with the expert they failed for
+    failed: Expert | None = None  # the last one that started the work and failed
+    failed_on: Instance | None = None
+    retries: int = 0
+    rivals: set[str] | None = None  # in a cross-check, the experts that any opinion has used
+    own: set[str] = field(default_factory=set)
+
+
+@dataclass(frozen=True, slots=True)
+class Pick:
+    expert: Expert
+    instance: Instance | None  # None when all are at the card's max_concurrency
+    reason: str
+
+
+class Picker:
+    def __init__(
+        self, registry: Registry, versions: Versions, instances: Instances, prices: Sequence[float]
+    ) -> None:
+        self.tracks: defaultdict[Key, Track] = defaultdict(Track)
+        self.feedback: Mapping[str, tuple[int, float]] = {}
+        self._registry = registry
+        self._versions = versions
+        self._instances = instances
+        self._prices = prices
+
+    def price(self, expert: Expert) -> float:
+        return self._prices[expert.card.cost_level - 1]
+
+    def estimate(self, expert: Expert) -> float:
+        """What to hold against the cost cap until the call has ended."""
+        return max(self.price(expert), self.tracks[expert.key].usual_cost)
+
+    def seconds(self, expert: Expert) -> float:
+        return self.tracks[expert.key].expected_seconds(expert.card.latency_ms)
+
+    def satisfaction(self, expert: Expert) -> float:
+        return choice.satisfaction(*self.feedback.get(expert.card.name, (0, 0.0)))
+
+    def standing(self, expert: Expert, target: float, now: float) -> choice.Standing:
+        track = self.tracks[expert.key]
+        return choice.Standing(
+            price=self.price(expert),
+            success_rate=track.success_rate,
+            satisfaction=self.satisfaction(expert),
+            seconds=self.seconds(expert),
+            declared_seconds=expert.card.latency_ms / 1_000,
+            deserves_trial=track.breaker.tripped or track.deserves_trial(now, target),
+            last_tried=track.last_tried,
+        )
+
+    def known(self, run: Run, step: Step) -> Iterator[Sequence[Expert]]:
+        """For each expert that could do the step, live or not, the versions that this request may use."""
+        snapshot = self._registry.snapshot
+        if step.named_expert:
+            names: Sequence[str] = [step.named_expert]
+        else:
+            names = (
+                snapshot.fallbacks
+                if step.route_reason == FALLBACK
+                else snapshot.capabilities.get(step.capability, ())
+            )
+        for name in names:
+            versions = snapshot.experts.get(name)
+            if versions and run.caller.may_use(versions[-1].card.capability):
+                sticky = f"{run.caller.name}\n{run.request.conversation or run.id}"
+                yield self._versions.serving(versions, sticky)
+
+    def usable(self, run: Run, step: Step, search: Search) -> list[Expert]:
+        """One version of each expert that is left. What breakers have taken out counts only if nothing else does."""
+        now = time.monotonic()
+        healthy: list[Expert] = []
+        ailing: list[Expert] = []
+        for versions in self.known(run, step):
+            left = [expert for expert in versions if self._is_left(expert, search)]
+            if len(left) > 1 and (approved := approved_calls(step)):
+                left.sort(key=lambda expert: expert.card.version != approved[-1].version)
+            sound = next((expert for expert in left if self._is_healthy(expert, search, now)), None)
+            if left:
+                (healthy if sound else ailing).append(sound or left[0])
+        return healthy or ailing
+
+    def pick(self, run: Run, step: Step, experts: Sequence[Expert], search: Search) -> Pick:
+        """The best of `experts` that has room, or else the best, to wait for."""
+        now, left, full = time.monotonic(), list(experts), None
+        while left:
+            expert, reason = self._best(run, step, left, search, now)
+            if instance := self._instance(expert, search, now):
+                return Pick(expert, instance, "overflow" if full else reason)
+            full = full or Pick(expert, None, reason)
+            left.remove(expert)
+        assert full
+        return full
+
+    def forget_departed(self) -> None:
+        known = {expert.key for versions in self._registry.snapshot.experts.values() for expert in versions}
+        for key in self.tracks.keys() - known:
+            del self.tracks[key]
+
+    def _best(
+        self, run: Run, step: Step, experts: Sequence[Expert], search: Search, now: float
+    ) -> tuple[Expert, str]:
+        reason = ""
+        if failed := search.failed:
+            if same := [expert for expert in experts if expert.key == failed.key]:
+                return same[0], "retry"
+            level = failed.card.cost_level
+            dearer = [expert for expert in experts if expert.card.cost_level > level]
+            experts = dearer or [expert for expert in experts if expert.card.cost_level == level] or experts
+            reason = "retry_elsewhere"
+        elif step.attempts and search.rivals is None:
+            reason = "failover"
+        if len(experts) == 1:
+            return experts[0], reason or ("named_expert" if step.named_expert else "only_expert")
+        if step.route_reason == "cycle_merged":
+            return max(experts, key=lambda expert: expert.card.cost_level), reason or "strongest"
+        promised = {approval.expert: "approved" for approval in approved_calls(step)[-1:]}
+        promised = promised or {
+            turn.expert: "asked_for_input" for turn in run.history[-1:] if turn.needs_input
+        }
+        for expert in experts:
+            if expert.card.name in promised:
+                return expert, promised[expert.card.name]
+        target = min(TARGET_SECONDS[run.answer.tier], run.time_left())
+        at, why = choice.choose([self.standing(expert, target, now) for expert in experts], target)
+        return experts[at], reason or why
+
+    def _is_left(self, expert: Expert, search: Search) -> bool:
+        if not expert.enabled or expert.key in search.passed_over:
+            return False
+        if search.rivals is not None:
+            taken = expert.card.name in search.rivals and expert.card.name not in search.own
+            if taken or not expert.idempotent or expert.requires_approval:
+                return False
+        return any(self._untried(expert, search))
+
+    def _is_healthy(self, expert: Expert, search: Search, now: float) -> bool:
+        return self.tracks[expert.key].breaker.allows(now) and any(
+            instance.breaker.allows(now) for instance in self._untried(expert, search)
+        )
+
+    def _untried(self, expert: Expert, search: Search) -> Iterator[Instance]:
+        for lease in expert.leases:
+            if not lease.ended and (lease.id, expert.key) not in search.dead_ends:
+                yield self._instances.of(lease)
+
+    def _instance(self, expert: Expert, search: Search, now: float) -> Instance | None:
+        """The less busy of two at random. Latency is left out, as it would take a fast failure for health."""
+        instances = list(self._untried(expert, search))
+        if len(instances) > 1:
+            instances = [instance for instance in instances if instance.breaker.allows(now)] or instances
+        if limit := expert.card.max_concurrency:
+            instances = [each for each in instances if each.in_flight_by_expert[expert.card.name] < limit]
+        if len(instances) > 1 and search.failed_on in instances:
+            instances.remove(search.failed_on)
+        if len(instances) < 2:
+            return next(iter(instances), None)
+        return min(random.sample(instances, 2), key=lambda instance: instance.in_flight)

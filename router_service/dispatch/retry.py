@@ -1,0 +1,35 @@
+"""Whether another attempt is safe, and apart from that, whether it is affordable."""
+
+from router_service.runs.steps import NEVER_STARTED, Outcome
+
+MAX_RETRIES = 2
+# Calls that were refused or never sent are not retries, since no work is repeated. This bounds them too.
+MAX_ATTEMPTS = 12
+
+_RESERVE = 20.0
+_EARNED_BY_FAILURE = 0.1
+
+
+def may_repeat(outcome: Outcome, idempotent: bool) -> bool:
+    """A status code cannot show that work never began; only a refusal or an unsent call can."""
+    return outcome in NEVER_STARTED or (idempotent and outcome != Outcome.REFUSED_INPUT)
+
+
+class RetryBudget:
+    """One capability's retries. Steps that succeed pay for them, so they go on while they help.
+
+    In an outage they fall to a tenth of the traffic.
+    """
+
+    def __init__(self) -> None:
+        self._tokens = _RESERVE
+
+    @property
+    def available(self) -> bool:
+        return self._tokens >= 1
+
+    def spend(self) -> None:
+        self._tokens -= 1
+
+    def earn(self, succeeded: bool) -> None:
+        self._tokens = min(_RESERVE, self._tokens + _EARNED_BY_FAILURE + succeeded)

@@ -1,0 +1,56 @@
+"""An expert's record on this replica. No I/O; time is an argument."""
+
+from collections import deque
+from statistics import median_low
+
+from router_service.dispatch.breakers import ExpertBreaker
+
+CALLS_REMEMBERED = 100
+TRIAL_SECONDS = 30.0
+_LATENCIES_REMEMBERED = 5
+# An expert starts with this many imagined successes: it gets tried, and one failure does not condemn it.
+_HEAD_START_CALLS = 5
+
+
+class Track:
+    def __init__(self) -> None:
+        self.breaker = ExpertBreaker()
+        self.latency: float | None = None
+        self.usual_cost = 0.0
+        self.last_tried = float("-inf")
+        self._outcomes: deque[bool] = deque(maxlen=CALLS_REMEMBERED)
+        self._latencies: deque[float] = deque(maxlen=_LATENCIES_REMEMBERED)
+        self._successes = 0
+
+    @property
+    def calls(self) -> int:
+        return len(self._outcomes)
+
+    @property
+    def success_rate(self) -> float:
+        return (self._successes + _HEAD_START_CALLS) / (self.calls + _HEAD_START_CALLS)
+
+    def expected_seconds(self, declared_ms: int) -> float:
+        """One slow call may be a cold start, so the card is believed until there are two."""
+        measured = self.latency if len(self._latencies) > 1 else None
+        return declared_ms / 1_000 if measured is None else measured
+
+    def deserves_trial(self, now: float, target: float) -> bool:
+        """An expert that lost on its record gets a call now and then, and more for as long as they go well."""
+        doing_well = bool(self._latencies) and self._outcomes[-1] and self._latencies[-1] <= target
+        return doing_well or now - self.last_tried >= TRIAL_SECONDS
+
+    def record(self, ok: bool, seconds: float | None, cost: float, now: float) -> None:
+        if ok and self.breaker.tripped:
+            self._outcomes.clear()
+            self._successes = 0
+        self.breaker.record(ok, now)
+        if self.calls == CALLS_REMEMBERED:
+            self._successes -= self._outcomes[0]
+        self._outcomes.append(ok)
+        self._successes += ok
+        if seconds is not None:
+            self._latencies.append(seconds)
+            self.latency = median_low(self._latencies)
+        if ok:
+            self.usual_cost = 0.8 * self.usual_cost + 0.2 * cost if self.usual_cost else cost

@@ -1,0 +1,90 @@
+"""One call to an expert, and what its ending shows."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+import grpc
+from grpc import StatusCode
+
+from expert_sdk import wire
+from expert_sdk.v1.expert_pb2 import ExecuteRequest, ExecuteResponse, Result
+from router_service.dispatch.instances import Link
+from router_service.runs.steps import Outcome
+
+_CONNECT_SECONDS = 2.0
+_REFUSALS = {
+    wire.BUSY: (Outcome.BUSY, "was busy."),
+    wire.DECLINED: (Outcome.DECLINED, "declined it."),
+}
+_FAILURES = {
+    StatusCode.INVALID_ARGUMENT: (Outcome.REFUSED_INPUT, "refused the input."),
+    StatusCode.DEADLINE_EXCEEDED: (Outcome.TIMEOUT, "did not answer in time."),
+    StatusCode.UNAVAILABLE: (Outcome.LOST, "was lost during the call."),
+    StatusCode.CANCELLED: (Outcome.LOST, "was lost during the call."),
+}
+
+
+@dataclass(slots=True)
+class Reply:
+    outcome: Outcome
+    problem: str = ""  # the end of a sentence about the expert, with none of its text
+    correction: str = ""  # for the expert or the caller; may quote text
+    code: StatusCode = StatusCode.OK
+    text: str = ""
+    result: Result = field(default_factory=Result)
+
+
+async def execute(
+    link: Link,
+    task: ExecuteRequest,
+    metadata: Sequence[tuple[str, str]],
+    time_left: Callable[[], float],
+    patience: float | None,
+    on_text: Callable[[str], None] | None,
+) -> Reply:
+    """`patience` is how long the expert may be silent before somebody else is tried."""
+    if not await link.connected(min(_CONNECT_SECONDS, time_left() / 2)) or (seconds := time_left()) <= 0:
+        return Reply(Outcome.UNREACHABLE, "could not be reached.", code=StatusCode.UNAVAILABLE)
+    reply, size = Reply(Outcome.OK), 0
+    pieces: list[str] = []
+    call = link.stub.Execute(task, timeout=seconds, metadata=tuple(metadata))
+    try:
+        while True:
+            message = await (call.read() if patience is None else asyncio.wait_for(call.read(), patience))
+            if not isinstance(message, ExecuteResponse):
+                break
+            if (size := size + message.ByteSize()) > wire.MAX_EXPERT_ANSWER_BYTES + 8 * len(pieces) + 1_024:
+                return _too_large()
+            if piece := message.text:
+                pieces.append(piece)
+                if on_text:
+                    on_text(piece)
+            elif message.HasField("result"):
+                reply.result = message.result
+    except TimeoutError:
+        return Reply(Outcome.TIMEOUT, f"was silent for {patience:.3g} s.", code=StatusCode.CANCELLED)
+    except grpc.aio.AioRpcError as error:
+        return _failure(error, began=bool(size))
+    finally:
+        call.cancel()  # Leaving a stream does not end it.
+    reply.text = "".join(pieces)
+    return reply
+
+
+def _too_large() -> Reply:
+    problem = f"sent an answer over the limit of {wire.MAX_EXPERT_ANSWER_BYTES >> 20} MiB."
+    return Reply(Outcome.INVALID_ANSWER, problem, "The answer was too large.", StatusCode.RESOURCE_EXHAUSTED)
+
+
+def _failure(error: grpc.aio.AioRpcError, began: bool) -> Reply:
+    code, details = error.code(), error.details() or ""
+    refusal = str((error.trailing_metadata() or grpc.aio.Metadata()).get(wire.REFUSAL_KEY))
+    if refusal in _REFUSALS and not began:
+        if code is StatusCode.UNAUTHENTICATED:
+            return Reply(Outcome.UNREACHABLE, "has been replaced at its address.", code=code)
+        return Reply(*_REFUSALS[refusal], code=code)
+    if code is StatusCode.RESOURCE_EXHAUSTED and "larger than max" in details:
+        return _too_large()
+    outcome, problem = _FAILURES.get(code, (Outcome.ERROR, f"failed with {code.name}."))
+    return Reply(outcome, problem, details[:1_000] if outcome is Outcome.REFUSED_INPUT else "", code)

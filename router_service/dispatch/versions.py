@@ -1,0 +1,107 @@
+"""Applies rollouts to requests, and shares their counts with other replicas through the store."""
+
+import asyncio
+import logging
+import time
+import zlib
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+
+from expert_sdk.v1.admin_pb2 import Rollout, Tally
+from router_service.dispatch import rollout as policy
+from router_service.errors import NotFound
+from router_service.registry.registry import Registry
+from router_service.registry.snapshot import Expert
+from router_service.store import rollouts as stored
+from router_service.store.database import Database
+
+log = logging.getLogger(__name__)
+
+
+class Versions:
+    def __init__(self, registry: Registry, database: Database, lease_seconds: float) -> None:
+        self.rollouts: dict[str, Rollout] = {}
+        self._registry = registry
+        self._database = database
+        self._lease_seconds = lease_seconds
+        self._counts: defaultdict[str, defaultdict[str, Tally]] = defaultdict(lambda: defaultdict(Tally))
+        self._alone_since: dict[str, float] = {}
+        self._one_at_a_time = asyncio.Lock()
+
+    def serving(self, versions: Sequence[Expert], sticky: str) -> Sequence[Expert]:
+        """Those of one expert's versions that may take a request, the preferred first."""
+        if len(versions) == 1:
+            return versions
+        name, by_version = versions[0].card.name, {expert.card.version: expert for expert in versions}
+        rollout = policy.for_versions(name, self.rollouts.get(name), list(by_version))
+        draw = zlib.crc32(f"{name}\n{sticky}".encode()) % 100
+        return [by_version[version] for version in policy.serving(rollout, list(by_version), draw)]
+
+    def record(self, expert: Expert, ok: bool, cost: float) -> None:
+        if len(self._registry.snapshot.experts.get(expert.card.name, ())) > 1:
+            policy.add_call(self._counts[expert.card.name][expert.card.version], ok, cost)
+
+    async def sync(self) -> None:
+        async with self._one_at_a_time:
+            self.rollouts = await self._database.read(stored.read_all)
+            counts, self._counts = self._counts, defaultdict(lambda: defaultdict(Tally))
+            for name, versions in self._registry.snapshot.experts.items():
+                last = self.rollouts.get(name)
+                if len(versions) > 1:
+                    self._alone_since.pop(name, None)
+                    live = [expert.card.version for expert in versions]
+                    rollout = policy.for_versions(name, last, live)
+                    if rollout is not last or (name in counts and policy.under_way(rollout)):
+                        await self._change(rollout, partial(_count, live=live, counts=counts.get(name, {})))
+                elif last and policy.under_way(last) and self._is_alone(versions[0], last):
+                    await self._change(last, _promote_as_last)
+
+    async def steer(self, name: str, how: Callable[[Rollout], None]) -> Rollout:
+        """An operator's change."""
+
+        def steered(rollout: Rollout) -> Rollout:
+            how(rollout)
+            return rollout
+
+        await self.sync()
+        async with self._one_at_a_time:
+            if name not in self.rollouts:
+                raise NotFound(f"expert: {name} has no rollout. One starts when a second version registers.")
+            return await self._change(self.rollouts[name], steered)
+
+    def _is_alone(self, expert: Expert, rollout: Rollout) -> bool:
+        """Traffic moves at once. The verdict waits a lease, in case the old version is only restarting."""
+        if not (expert.leases and expert.card.version == rollout.candidate):
+            self._alone_since.pop(rollout.expert, None)
+            return False
+        now = time.monotonic()
+        return now - self._alone_since.setdefault(rollout.expert, now) >= self._lease_seconds
+
+    async def _change(self, rollout: Rollout, how: Callable[[Rollout], Rollout]) -> Rollout:
+        before = self.rollouts.get(rollout.expert) or Rollout()
+        after = self.rollouts[rollout.expert] = await self._database.write(stored.change, rollout, how)
+        if (before.candidate, before.state, before.percent) != (after.candidate, after.state, after.percent):
+            fields = {
+                "expert": after.expert,
+                "version": after.candidate,
+                "state": after.state,
+                "percent": after.percent,
+            }
+            log.info(after.reason, extra={"fields": fields})
+        return after
+
+
+def _count(last: Rollout, live: Sequence[str], counts: Mapping[str, Tally]) -> Rollout:
+    rollout = policy.for_versions(last.expert, last, live)
+    if policy.under_way(rollout):
+        policy.add_tally(rollout.stable_tally, counts.get(rollout.stable) or Tally())
+        policy.add_tally(rollout.candidate_tally, counts.get(rollout.candidate) or Tally())
+        policy.review(rollout)
+    return rollout
+
+
+def _promote_as_last(rollout: Rollout) -> Rollout:
+    if policy.under_way(rollout):
+        policy.settle(rollout, policy.PROMOTED, f"The last instance of version {rollout.stable} has left.")
+    return rollout

@@ -1,0 +1,1 @@
+"""One request's execution: its state, its events and its record."""

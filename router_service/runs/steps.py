@@ -1,0 +1,95 @@
+"""What can happen to a step, as plain functions on its record."""
+
+from collections.abc import Iterable
+from enum import StrEnum
+
+from expert_sdk.v1 import run_pb2 as pb
+from expert_sdk.v1.run_pb2 import Step
+
+FALLBACK = "fallback"
+
+
+class Outcome(StrEnum):
+    """How an attempt ended."""
+
+    OK = "ok"
+    UNREACHABLE = "unreachable"
+    BUSY = "busy"
+    DECLINED = "declined"
+    REFUSED_INPUT = "refused_input"
+    INVALID_ANSWER = "invalid_answer"
+    ERROR = "error"
+    TIMEOUT = "timeout"
+    CANCELLED = "cancelled"
+    LOST = "lost"
+
+
+NEVER_STARTED = frozenset({Outcome.UNREACHABLE, Outcome.BUSY, Outcome.DECLINED})
+
+
+class Problem(StrEnum):
+    """Why a step is not completed."""
+
+    UNAVAILABLE = "unavailable"
+    BUSY = "busy"
+    DECLINED = "declined"
+    NOT_ALLOWED = "not_allowed"
+    BAD_INPUT = "bad_input"
+    TOO_LARGE = "too_large"
+    FAILED = "failed"
+    UNKNOWN_OUTCOME = "unknown_outcome"
+    DISAGREEMENT = "disagreement"
+    COST_CAP = "cost_cap"
+    BUDGET = "budget"
+    OUT_OF_TIME = "out_of_time"
+    DEPENDENCY = "dependency"
+    REJECTED = "rejected"
+    EXPIRED = "expired"
+    STORE_DOWN = "store_down"
+    CANCELLED = "cancelled"
+    STOPPING = "stopping"
+    SETTLED = "settled"
+
+
+def give_up(step: Step, problem: Problem, sentence: str) -> None:
+    """Ends a step that has no answer, with the status that its attempts justify."""
+    step.problem_code, step.problem = problem, sentence
+    if may_have_had_effects(step):
+        step.status = pb.STEP_STATUS_UNKNOWN
+        step.problem += (
+            f" {step.expert} is not idempotent, so the outcome is unknown and it was not repeated."
+        )
+    elif any(attempt.outcome not in NEVER_STARTED for attempt in step.attempts):
+        step.status = pb.STEP_STATUS_DEGRADED
+    else:
+        step.status = pb.STEP_STATUS_SKIPPED
+
+
+def may_have_had_effects(step: Step) -> bool:
+    """Whether an expert that is not idempotent got the step and never said how it went."""
+    silent = ("", Outcome.TIMEOUT, Outcome.CANCELLED, Outcome.LOST)
+    return any(not attempt.idempotent and attempt.outcome in silent for attempt in step.attempts[-1:])
+
+
+def reopen(step: Step) -> None:
+    step.status = pb.STEP_STATUS_PENDING
+    step.problem = step.problem_code = ""
+
+
+def outline(step: Step) -> Step:
+    """A copy without its output, for events."""
+    copy = Step()
+    copy.CopyFrom(step)
+    copy.text = copy.data = ""
+    return copy
+
+
+def ancestors(step: Step, steps: Iterable[Step]) -> set[str]:
+    after = {other.id: other.after for other in steps}
+    found: set[str] = set()
+    frontier = list(step.after)
+    while frontier:
+        if (id := frontier.pop()) not in found:
+            found.add(id)
+            frontier += after[id]
+    return found
