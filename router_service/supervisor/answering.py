@@ -1,0 +1,103 @@
+"""Turns a run's steps into its status and text. Whatever was not done is named."""
+
+from collections.abc import Sequence
+
+from expert_sdk.v1 import run_pb2 as pb
+from expert_sdk.v1.run_pb2 import Step
+from router_service.runs.approvals import open_approvals, waits_for_person
+from router_service.runs.run import Run, describe_undone
+from router_service.runs.steps import Problem, give_up
+from router_service.supervisor.scheduler import settler_of
+
+_ENDED_WELL = (pb.STEP_STATUS_COMPLETED, pb.STEP_STATUS_NEEDS_INPUT, pb.STEP_STATUS_SUPERSEDED)
+_STOPPED = {
+    Problem.CANCELLED: "The run was cancelled.",
+    Problem.OUT_OF_TIME: "The deadline passed.",
+    Problem.STOPPING: "The router stopped.",
+    Problem.STORE_DOWN: "It needs approval, and the store is down.",
+    Problem.FAILED: "The router failed; its log has the cause.",
+}
+
+
+def results(run: Run) -> list[Step]:
+    """The completed steps, each after those that it needed and otherwise in plan order."""
+    if settler := settler_of(run):
+        return [settler]
+    by_id = {step.id: step for step in run.steps}
+    ordered: dict[str, Step] = {}
+
+    def place(step: Step) -> None:
+        if step.id not in ordered:
+            for id in step.after:
+                place(by_id[id])
+            ordered[step.id] = step
+
+    for step in run.steps:
+        place(step)
+    return [step for step in ordered.values() if step.status == pb.STEP_STATUS_COMPLETED]
+
+
+def conclude(run: Run, merged: str | None = None) -> None:
+    answer, found = run.answer, results(run)
+    asking = [step for step in run.steps if step.status == pb.STEP_STATUS_NEEDS_INPUT]
+    failed = [step for step in run.steps if step.status not in _ENDED_WELL]
+    answer.undone[:] = [*(describe_undone(step.task, step.problem) for step in failed), *answer.undone]
+    answer.status = _status(run, found, asking, failed)
+    answer.data = next((step.data for step in reversed(found) if step.data), "")
+    if len(run.steps) == 1 and failed and failed[0].problem_code == Problem.UNAVAILABLE:
+        run.routed(Problem.UNAVAILABLE, failed[0].problem)
+
+    paragraphs = [merged] if merged else _texts(found)
+    paragraphs += [step.cross_check for step in found if "decided for" in step.cross_check]
+    paragraphs += [
+        text for step in asking for text in (step.text, step.question * (step.question not in step.text))
+    ]
+    if answer.status == pb.STATUS_OUT_OF_SCOPE:
+        paragraphs.append("No expert here does this kind of work.")
+    elif answer.undone:
+        paragraphs.append("\n".join(["Not done:", *(f"- {sentence}" for sentence in answer.undone)]))
+    answer.text = "\n\n".join(filter(None, paragraphs))
+
+
+def pause(run: Run) -> None:
+    questions = [f"Waiting for approval: {approval.question}" for _, approval in open_approvals(run.steps)]
+    run.answer.status = pb.STATUS_AWAITING_APPROVAL
+    run.answer.text = "\n\n".join(filter(None, [*_texts(results(run)), *questions]))
+
+
+def break_off(run: Run, problem: Problem) -> None:
+    """Ends every step that is not finished, and answers with what there is."""
+    run.stopped_for = problem
+    for step in run.steps:
+        if waits_for_person(step):
+            del step.approvals[-1]
+        if step.status in (pb.STEP_STATUS_PENDING, pb.STEP_STATUS_RUNNING, pb.STEP_STATUS_AWAITING_APPROVAL):
+            give_up(step, problem, _STOPPED[problem])
+            run.announce_end(step)
+    if not run.steps:
+        run.leave_undone(run.request.text, _STOPPED[problem])
+    conclude(run)
+
+
+def _texts(found: Sequence[Step]) -> list[str]:
+    """A lone answer stays as it is. Among several, one with data only must not vanish."""
+    return [step.text or step.data * (len(found) > 1) for step in found]
+
+
+def _status(
+    run: Run, found: Sequence[Step], asking: Sequence[Step], failed: Sequence[Step]
+) -> pb.Status.ValueType:
+    problems = {step.problem_code for step in failed} - {Problem.DEPENDENCY}
+    if run.stopped_for is Problem.CANCELLED and run.answer.undone:
+        return pb.STATUS_CANCELLED
+    if asking and not settler_of(run):
+        return pb.STATUS_NEEDS_INPUT
+    if found and not run.answer.undone:
+        return pb.STATUS_COMPLETED
+    if found or Problem.COST_CAP in problems:
+        return pb.STATUS_PARTIAL
+    if problems <= {Problem.DECLINED} and not run.stopped_for:
+        return pb.STATUS_OUT_OF_SCOPE
+    if problems and problems <= {Problem.REJECTED, Problem.EXPIRED}:
+        return pb.STATUS_CANCELLED
+    return pb.STATUS_FAILED

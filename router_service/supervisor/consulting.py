@@ -1,0 +1,117 @@
+"""When the supervisor asks a language model, and what it does with the reply. Every failure leaves the local plan."""
+
+import asyncio
+
+from expert_sdk.v1 import run_pb2 as pb
+from router_service.dispatch.picker import Picker
+from router_service.model.advisor import Advisor, Offer
+from router_service.registry.registry import Registry
+from router_service.runs.run import Run
+from router_service.runs.steps import FALLBACK, ancestors
+from router_service.supervisor import local_plan
+from router_service.supervisor.answering import results
+from router_service.supervisor.replanning import twin_of
+from router_service.supervisor.scheduler import settler_of
+
+MODEL_PLAN = "model_plan"
+_SHORTLIST = 12
+
+
+def wants_planner(run: Run) -> bool:
+    decision = run.decision
+    if not decision or run.request.tier == pb.TIER_LOW or run.route_reason == "needs_input_reply":
+        return False
+    return not decision.sure or bool(decision.unmatched) or run.request.tier == pb.TIER_HIGH
+
+
+class Consultant:
+    def __init__(self, advisor: Advisor, registry: Registry, picker: Picker) -> None:
+        self._advisor = advisor
+        self._registry = registry
+        self._picker = picker
+
+    async def plan(self, run: Run) -> None:
+        if not wants_planner(run) or not (offers := await self._offers(run)):
+            return
+        text, snapshot = run.request.text, self._registry.snapshot
+        steps = await self._advisor.plan(
+            run, text, offers, run.history, run.preferences, run.budget - 1, run.caller.name
+        )
+        if steps is None:
+            return
+        run.clear_plan()
+        if not any(step.capability for step in steps):
+            run.routed("model_declined", "The language model found that no capability fits.")
+            local_plan.plan_for_declined(run, snapshot)
+            return
+        run.routed(MODEL_PLAN, "The language model planned it.")
+        if len(steps) == 1:
+            steps[0].task = text  # The caller's own words beat a paraphrase.
+        self._adopt(run, steps, round=0)
+        local_plan.keep_to_tier(run)
+
+    async def add_missing(self, run: Run) -> bool:
+        """True if the findings call for more steps."""
+        all_well = all(
+            step.status in (pb.STEP_STATUS_COMPLETED, pb.STEP_STATUS_SUPERSEDED) for step in run.steps
+        )
+        if (
+            run.route_reason != MODEL_PLAN
+            or run.answer.tier != pb.TIER_HIGH
+            or not all_well
+            or settler_of(run)
+        ):
+            return False
+        if (room := run.budget_left() - 1) < 1:
+            return False
+        steps = await self._advisor.missing(run, run.request.text, run.steps, await self._offers(run), room)
+        before = len(run.steps)
+        self._adopt(run, steps, round=max(step.round for step in run.steps) + 1)
+        return len(run.steps) > before
+
+    async def merge(self, run: Run) -> str | None:
+        found = results(run)
+        return (
+            await self._advisor.merge(run, run.request.text, found, run.preferences)
+            if len(found) > 1
+            else None
+        )
+
+    def _adopt(self, run: Run, steps: list[pb.Step], round: int) -> None:
+        """`steps` come in dependency order."""
+        stand_ins: dict[str, str] = {}
+        undone: set[str] = set()
+        for step in steps:
+            step.after[:] = dict.fromkeys(stand_ins.get(id, id) for id in step.after)
+            if not step.capability:
+                step.capability = local_plan.fallback_capability(run, self._registry.snapshot) or ""
+                step.route_reason = FALLBACK
+                step.route_detail = "No capability fits this part."
+            if not step.capability or undone.intersection(step.after):
+                undone.add(step.id)
+                why = "It needs work that no expert does." if step.capability else local_plan.NOBODY_OFFERS
+                run.leave_undone(step.task, why)
+            elif twin := twin_of(run, step.capability, step.task):
+                stand_ins[step.id] = twin.id
+                if round or twin.id in ancestors(step, run.steps):
+                    run.leave_undone(
+                        step.task, "The planner chose it again, and no expert gets the same task twice."
+                    )
+            else:
+                step.round = round
+                run.adopt(step)
+
+    async def _offers(self, run: Run) -> list[Offer]:
+        snapshot = self._registry.snapshot
+        size = _SHORTLIST if run.caller.capabilities is None else len(snapshot.capabilities)
+        scores = await asyncio.to_thread(snapshot.decider.shortlist, run.request.text, size)
+        # A follow-up's own words may say nothing of where the conversation is.
+        first = [step.capability for step in run.steps] + [turn.capability for turn in run.history[-1:]]
+        offers = []
+        for capability in dict.fromkeys(first + [score.capability for score in scores]):
+            if (experts := snapshot.experts_of(capability)) and run.caller.may_use(capability):
+                expert = max(experts, key=lambda expert: expert.card.cost_level)
+                offers.append(
+                    Offer(expert.card, max(self._picker.tracks[each.key].success_rate for each in experts))
+                )
+        return offers[:_SHORTLIST]
