@@ -1,0 +1,154 @@
+"""What operators do to experts, lessons and rollouts."""
+
+import hashlib
+from collections.abc import Sequence
+
+from expert_sdk.card import MAX_EXAMPLE_CHARS
+from expert_sdk.v1 import admin_pb2 as pb
+from router_service.access.identity import Identity
+from router_service.dispatch import rollout as policy
+from router_service.dispatch.instances import Instances
+from router_service.dispatch.picker import Picker
+from router_service.dispatch.versions import Versions
+from router_service.errors import BadRequest, NotFound, WrongState
+from router_service.registry.registry import Registry
+from router_service.registry.sharing import RegistrySharing
+from router_service.registry.snapshot import Expert
+from router_service.service.intake import check_id, check_length
+from router_service.store import registry as stored
+from router_service.store.database import Database
+
+
+class Operating:
+    def __init__(
+        self,
+        registry: Registry,
+        sharing: RegistrySharing,
+        picker: Picker,
+        instances: Instances,
+        versions: Versions,
+        database: Database,
+    ) -> None:
+        self._registry = registry
+        self._sharing = sharing
+        self._picker = picker
+        self._instances = instances
+        self._versions = versions
+        self._database = database
+
+    def experts(self) -> list[pb.Expert]:
+        everyone = (expert for versions in self._registry.snapshot.experts.values() for expert in versions)
+        return [self._describe(expert) for expert in sorted(everyone, key=lambda expert: expert.key)]
+
+    async def update_expert(self, request: pb.UpdateExpertRequest) -> None:
+        self._named(request.name)
+        values = {field.name: value for field, value in request.ListFields() if field.name != "name"}
+        if not values:
+            raise BadRequest("Set enabled or requires_approval.")
+        await self._database.write(stored.set_controls, request.name, values)
+        await self._take_effect()
+
+    async def remove_expert(self, name: str) -> None:
+        await self._take_effect()
+        if any(expert.leases for expert in self._named(name)):
+            raise WrongState(
+                f"{name} has live instances, which would bring it back. Stop them first, or switch it off."
+            )
+        await self._database.write(stored.remove_expert, name)
+        await self._take_effect()
+
+    async def teach(self, request: pb.TeachRequest, operator: Identity) -> pb.Lesson:
+        check_id("capability", request.capability, required=True)
+        check_length("text", request.text, MAX_EXAMPLE_CHARS)
+        if not (words := request.text.casefold().split()):
+            raise BadRequest("text is empty.")
+        if request.capability not in self._registry.snapshot.capabilities:
+            raise NotFound(
+                f"capability: no expert has the capability {request.capability}. `expert-router experts` lists them."
+            )
+        id = hashlib.sha256(" ".join(words).encode()).hexdigest()[:12]
+        lesson = pb.Lesson(id=id, capability=request.capability, text=request.text, taught_by=operator.name)
+        lesson.create_time.GetCurrentTime()
+        await self._database.write(stored.add_lesson, lesson)
+        await self._take_effect()
+        return lesson
+
+    async def lessons(self) -> Sequence[pb.Lesson]:
+        return await self._database.read(stored.read_lessons)
+
+    async def remove_lesson(self, id: str) -> None:
+        check_id("id", id, required=True)
+        await self._database.write(stored.remove_lesson, id)
+        await self._take_effect()
+
+    async def rollouts(self) -> list[pb.Rollout]:
+        await self._versions.sync()
+        return [rollout for _, rollout in sorted(self._versions.rollouts.items())]
+
+    async def update_rollout(self, request: pb.UpdateRolloutRequest, operator: Identity) -> pb.Rollout:
+        check_id("expert", request.expert, required=True)
+        if not (request.HasField("percent") or request.promote or request.roll_back):
+            raise BadRequest("Set one of percent, promote and roll_back.")
+        if request.percent > 100:
+            raise BadRequest(f"percent is {request.percent:,}; it must be from 0 to 100.")
+
+        def change(rollout: pb.Rollout) -> None:
+            if request.promote:
+                policy.settle(rollout, policy.PROMOTED, f"Promoted by {operator.name}.")
+            elif request.roll_back:
+                policy.settle(rollout, policy.ROLLED_BACK, f"Rolled back by {operator.name}.")
+            else:
+                if not policy.under_way(rollout):
+                    # The old counts would end the new trial at once.
+                    rollout.ClearField("stable_tally")
+                    rollout.ClearField("candidate_tally")
+                rollout.state, rollout.percent, rollout.reason = (
+                    policy.HELD,
+                    request.percent,
+                    f"Set by {operator.name}.",
+                )
+
+        return await self._versions.steer(request.expert, change)
+
+    async def _take_effect(self) -> None:
+        await self._sharing.sync()
+        await self._registry.routable()
+
+    def _named(self, name: str) -> Sequence[Expert]:
+        check_id("name", name, required=True)
+        if name not in self._registry.snapshot.experts:
+            raise NotFound(f"name: there is no expert named {name}. `expert-router experts` lists them.")
+        return self._registry.snapshot.experts[name]
+
+    def _describe(self, expert: Expert) -> pb.Expert:
+        track = self._picker.tracks[expert.key]
+        instances = [self._instances.of(lease) for lease in expert.leases]
+        state = (
+            "off"
+            if not expert.enabled
+            else "unavailable"
+            if not instances
+            else "tripped"
+            if track.breaker.tripped
+            else "ready"
+        )
+        described = pb.Expert(
+            card=expert.card.to_proto(),
+            state=state,
+            instances=[
+                pb.Instance(
+                    id=instance.lease.id,
+                    address=instance.lease.address,
+                    in_flight=instance.in_flight_by_expert[expert.card.name],
+                    ejected=instance.breaker.tripped,
+                )
+                for instance in instances
+            ],
+            calls=track.calls,
+            success_rate=track.success_rate * self._picker.satisfaction(expert),
+            warnings=self._registry.snapshot.warnings.get(expert.card.capability, ()),
+            requires_approval=expert.requires_approval,
+        )
+        if track.latency is not None:
+            described.measured_latency.FromNanoseconds(int(track.latency * 1e9))
+        return described

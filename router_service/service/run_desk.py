@@ -1,0 +1,186 @@
+"""Everything that is done to a run after it has been asked: read, watch, cancel, decide, rate, list and replay."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+
+from sqlalchemy import Connection
+
+from expert_sdk.v1 import run_pb2 as pb
+from expert_sdk.v1.admin_pb2 import DecideRequest, ListRunsRequest, ReplayRunResponse
+from expert_sdk.v1.router_pb2 import ExplainRequest, SendFeedbackRequest
+from expert_sdk.v1.run_pb2 import Answer
+from router_service.access.admission import Admission, Slots
+from router_service.access.identity import Identities, Identity
+from router_service.dispatch.choice import FEEDBACK_SCORES
+from router_service.errors import BadRequest, NotFound, Stopping, WrongState
+from router_service.runs import approvals
+from router_service.runs.recorder import FLUSH_SECONDS, Recorder
+from router_service.runs.records import Inputs, has_ended
+from router_service.runs.steps import Problem
+from router_service.service.asking import Asking
+from router_service.service.call import Call
+from router_service.service.intake import MAX_NOTE_CHARS, check_id, check_length
+from router_service.service.keeper import Keeper
+from router_service.service.runner import Runner
+from router_service.store import runs as stored
+from router_service.store.callers import add_feedback
+from router_service.store.database import Database
+from router_service.store.runs import StoredRun
+
+MAX_WATCHERS = 512
+MAX_LISTED = 1_000
+_CANCEL_WAIT_SECONDS = 3
+
+
+class RunDesk:
+    def __init__(
+        self,
+        identities: Identities,
+        admission: Admission,
+        asking: Asking,
+        runner: Runner,
+        keeper: Keeper,
+        recorder: Recorder,
+        database: Database,
+    ) -> None:
+        self._identities = identities
+        self._admission = admission
+        self._asking = asking
+        self._runner = runner
+        self._keeper = keeper
+        self._recorder = recorder
+        self._database = database
+        self._watchers = Slots(MAX_WATCHERS, "WatchRun")
+
+    async def get(self, run_id: str, reader: Identity) -> Answer:
+        check_id("run_id", run_id, required=True)
+        run = self._runner.active.get(run_id)
+        # One that has just ended or paused is shown once it is stored, so that what is shown can be acted on.
+        if run and not (run.journal and run.journal.lost) and reader.may_see(run.caller.name):
+            if run.answer.status == pb.STATUS_RUNNING:
+                run.stamp_duration()
+                return Answer.FromString(run.answer.SerializeToString())
+            while self._runner.active.get(run_id) is run:  # noqa: ASYNC110
+                await asyncio.sleep(0.005)
+        return (await self._load(run_id, reader)).answer
+
+    async def watch(
+        self, run_id: str, reader: Identity, deliver: Callable[[Answer], Awaitable[None]]
+    ) -> None:
+        async with self._watchers:
+            shown, pause = None, 0.0
+            while True:
+                answer = await self.get(run_id, reader)
+                state = (
+                    answer.status,
+                    [(step.status, len(step.attempts), len(step.approvals)) for step in answer.steps],
+                )
+                if state != shown:
+                    await deliver(answer)
+                    shown, pause = state, 0.02
+                if has_ended(answer):
+                    return
+                if self._admission.stopping and run_id not in self._runner.active:
+                    raise Stopping("This router is stopping. Watch the run again.")
+                await asyncio.sleep(pause := min(1.5 * pause, 0.5))
+
+    async def cancel(self, run_id: str, caller: Identity) -> Answer:
+        answer = await self.get(run_id, caller)
+        if has_ended(answer):
+            return answer
+        run = self._runner.active.get(run_id)
+        if run and not run.journal:
+            run.stop(Problem.CANCELLED)
+        else:
+            try:
+                await self._database.write(stored.change, run_id, lambda _: {"cancel_wanted": True})
+            finally:
+                if run:
+                    run.stop(Problem.CANCELLED)
+        give_up_at = time.monotonic() + _CANCEL_WAIT_SECONDS
+        while not has_ended(answer) and time.monotonic() < give_up_at:
+            if answer.status == pb.STATUS_AWAITING_APPROVAL:
+                await self._claim(run_id, lambda found: found.answer.status == pb.STATUS_AWAITING_APPROVAL)
+            await asyncio.sleep(0.02)
+            answer = await self.get(run_id, caller)
+        return answer
+
+    async def decide(self, request: DecideRequest, operator: Identity) -> Answer:
+        if request.verdict not in (pb.VERDICT_APPROVED, pb.VERDICT_REJECTED):
+            raise BadRequest("verdict must be approved or rejected.")
+        check_id("approval_id", request.approval_id)
+        check_id("person", request.person)
+        check_length("comment", request.comment, MAX_NOTE_CHARS)
+        by = f"{request.person} (as {operator.name})" if request.person else operator.name
+
+        def apply(found: StoredRun) -> bool:
+            approvals.decide(
+                found.answer, request.approval_id, request.verdict, by, request.comment, time.time()
+            )
+            return True
+
+        seen = await self.get(request.run_id, operator)
+        if not any(step.approvals for step in seen.steps):
+            approvals.decide(seen, request.approval_id, request.verdict, by, request.comment, time.time())
+        return await self._claim(request.run_id, apply)
+
+    async def send_feedback(self, request: SendFeedbackRequest, caller: Identity) -> None:
+        if request.feedback not in FEEDBACK_SCORES:
+            raise BadRequest("feedback must be liked, adopted, asked_again or disliked.")
+        answer = await self.get(request.run_id, caller)
+        experts = {step.expert for step in answer.steps if step.status == pb.STEP_STATUS_COMPLETED}
+        if not experts:
+            raise WrongState("No expert has completed a step of that run, so there is nobody to rate.")
+        await self._database.write(
+            add_feedback, answer.run_id, experts, FEEDBACK_SCORES[request.feedback], time.time()
+        )
+
+    async def search(self, request: ListRunsRequest) -> list[Answer]:
+        if request.limit > MAX_LISTED:
+            raise BadRequest(f"limit is {request.limit:,}; the most is {MAX_LISTED:,}.")
+        for field in ("expert", "caller", "route_reason"):
+            check_id(field, getattr(request, field))
+        await self._recorder.flush()
+        return await self._database.read(stored.search, request, request.limit or 50)
+
+    async def replay(self, run_id: str, call: Call) -> ReplayRunResponse:
+        check_id("run_id", run_id, required=True)
+        found = await self._load(run_id, call.identity)
+        if not found.inputs:
+            raise WrongState("Only a summary of that run was kept. Ask with record to be able to replay.")
+        inputs = Inputs.decode(found.inputs)
+        inputs.request.conversation = ""
+        as_then = Call(self._identities.caller_named(found.answer.caller), call.seconds, call.span)
+        today = await self._asking.explain(
+            ExplainRequest(request=inputs.request, history=inputs.history), as_then
+        )
+        return ReplayRunResponse(recorded=found.answer, today=today)
+
+    async def _claim(self, run_id: str, prepare: Callable[[StoredRun], bool]) -> Answer:
+        if self._admission.stopping:
+            raise Stopping("This router is stopping. Nothing was changed: send it again.")
+        # Once the claim is stored the run must go on, whether or not its caller waits.
+        answer = await asyncio.shield(self._runner.spawn(self._keeper.claim(run_id, prepare)))
+        if answer is None:
+            raise _no_such_run(run_id)
+        return answer
+
+    async def _load(self, run_id: str, reader: Identity) -> StoredRun:
+        def visible(connection: Connection) -> StoredRun | None:
+            found = stored.load(connection, run_id)
+            return found if found and reader.may_see(found.answer.caller) else None
+
+        if self._recorder.unwritten(run_id):
+            await self._recorder.flush()
+        found = await self._database.read(visible)
+        if not found:
+            await asyncio.sleep(2 * FLUSH_SECONDS)  # Another replica may not have written it yet.
+            found = await self._database.read(visible)
+        if not found:
+            raise _no_such_run(run_id)
+        return found
+
+
+def _no_such_run(run_id: str) -> NotFound:
+    return NotFound(f"run_id: there is no run {run_id} that you may see. Retention may have removed it.")
