@@ -3,8 +3,7 @@
 JSON is parsed, enums are strings, durations are seconds and times are in UTC.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
 from typing import Any
@@ -97,8 +96,8 @@ class Step:
     id: str = ""
     capability: str = ""
     task: str = ""
-    after: Sequence[str] = ()
-    fields: Sequence[str] = ()
+    after: list[str] = field(default_factory=list)
+    fields: list[str] = field(default_factory=list)
     route_reason: str = ""
     route_detail: str = ""
     status: StepStatus = StepStatus.UNSPECIFIED
@@ -108,8 +107,8 @@ class Step:
     data: Any = None
     summary: str = ""
     problem: str = ""
-    attempts: Sequence[Attempt] = ()
-    approvals: Sequence[Approval] = ()
+    attempts: list[Attempt] = field(default_factory=list)
+    approvals: list[Approval] = field(default_factory=list)
     named_expert: str = ""
     question: str = ""
     settles: bool = False
@@ -129,10 +128,10 @@ class Answer:
     route_detail: str = ""
     trace_id: str = ""
     run_id: str = ""
-    steps: Sequence[Step] = ()
+    steps: list[Step] = field(default_factory=list)
     data: Any = None
     cost: float = 0.0
-    undone: Sequence[str] = ()
+    undone: list[str] = field(default_factory=list)
     start_time: datetime | None = None
     duration: float = 0.0
     confidence: float = 0.0
@@ -174,9 +173,9 @@ class Explanation:
     route_reason: str = ""
     route_detail: str = ""
     confidence: float = 0.0
-    scores: Sequence[Score] = ()
-    steps: Sequence[Step] = ()
-    candidates: Sequence[Candidate] = ()
-    undone: Sequence[str] = ()
+    scores: list[Score] = field(default_factory=list)
+    steps: list[Step] = field(default_factory=list)
+    candidates: list[Candidate] = field(default_factory=list)
+    undone: list[str] = field(default_factory=list)
     stage: str = ""
     mermaid: str = ""

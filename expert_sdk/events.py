@@ -1,6 +1,5 @@
 """What `stream` yields. Tell them apart by class, or by `kind`."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 
@@ -20,7 +19,7 @@ class PlanEvent:
     """The plan was made or changed."""
 
     kind: ClassVar[Literal["plan"]] = "plan"
-    steps: Sequence[Step]
+    steps: list[Step]
 
 
 @dataclass(slots=True)

@@ -25,6 +25,7 @@ _NEEDS_A_PERSON = frozenset(
     }
 )
 _REGISTER_SECONDS = 60.0
+_NOTICE_SECONDS = 15.0
 _SHORTEST_TIMEOUT_SECONDS = 2.0
 _FIRST_PAUSE_SECONDS = 0.05
 _LONGEST_PAUSE_SECONDS = 1.0
@@ -43,7 +44,13 @@ class Lease:
 
         Raises RouterError for a refusal that needs a person. Later ones are logged and tried again.
         """
-        interval = await self._beat_until_heard(_REGISTER_SECONDS)
+        notice = asyncio.get_running_loop().call_later(
+            _NOTICE_SECONDS, log.info, "Still waiting for the router at %s.", self._connection.address
+        )
+        try:
+            interval = await self._beat_until_heard(_REGISTER_SECONDS)
+        finally:
+            notice.cancel()
         self._renewal = asyncio.create_task(self._renew(interval))
 
     async def end(self) -> None:

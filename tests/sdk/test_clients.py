@@ -107,6 +107,7 @@ async def test_an_answer_is_a_plain_object(connect):
     async with StandIn(Ask=replying([], router_pb2.AskResponse(answer=message))) as router:
         got = await connect(router.address).ask("hi")
     assert (got.status, got.tier, got.data) == ("out_of_scope", "", [2**53 + 1])
+    assert got.undone == []
     assert got.start_time == datetime(1970, 1, 1, 0, 0, 1, tzinfo=UTC)
     assert (got.steps[0].expert, got.steps[0].data, got.steps[0].attempts[0].duration) == (
         "billing",
