@@ -22,6 +22,10 @@ lint: .venv/installed
 	$(BIN)/buf lint protos
 	$(BIN)/python scripts/generate_stubs.py --check
 
+# make bench SUITE=folder
+bench: .venv/installed
+	$(BIN)/python benchmarks/compare.py $(SUITE)
+
 stubs: .venv/installed
 	$(BIN)/python scripts/generate_stubs.py
 

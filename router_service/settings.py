@@ -52,6 +52,12 @@ Price = Annotated[float, Field(ge=0)]
 Count = Annotated[int, Field(ge=1)]
 Role = Literal["caller", "expert", "operator"]
 
+_NEEDS = [
+    ("require_client_certificate", "tls_ca"),
+    ("require_client_certificate", "tls_cert"),
+    ("model_url", "model"),
+    ("webhook_token", "webhook_url"),
+]
 _STRICT = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, hide_input_in_errors=True)
 
 
@@ -142,6 +148,13 @@ class Settings(BaseModel):
     allow_plaintext: bool = False
     expert_hosts: Names = ()
 
+    @model_validator(mode="after")
+    def _has_what_each_needs(self) -> Self:
+        for setting, needed in _NEEDS:
+            if getattr(self, setting) and not getattr(self, needed):
+                raise ValueError(f"{setting} needs {needed} to be set too.")
+        return self
+
     @property
     def lease_seconds(self) -> float:
         """Three missed beats, and half a beat for the third to be late rather than missed."""
@@ -156,7 +169,8 @@ def load_settings(config: Path | None = None, **flags: str | None) -> Settings:
     except ValidationError as error:
         problem = error.errors()[0]
         place = ".".join(str(part) for part in problem["loc"])
-        raise SetupError(f"Bad setting {place}: {problem['msg'].removeprefix('Value error, ')}") from None
+        cause = problem["msg"].removeprefix("Value error, ")
+        raise SetupError(f"Bad setting {place}: {cause}" if place else cause) from None
 
 
 def _from_file(path: Path) -> dict[str, Any]:
