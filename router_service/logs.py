@@ -10,10 +10,17 @@ from router_service.settings import Settings
 
 
 def configure_logging(settings: Settings) -> None:
+    # No line shows them, and finding them out is part of every request's cost.
+    logging.logThreads = logging.logProcesses = logging.logMultiprocessing = False
     handler = logging.StreamHandler()
     handler.setFormatter(_JsonLines() if settings.log_format == "json" else _TextLines())
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     logging.getLogger("router_service").setLevel(settings.log_level.upper())
+
+
+def _message(record: logging.LogRecord) -> str:
+    # asyncio follows its first line with the task and its exception, text and all.
+    return record.getMessage().partition("\n")[0] if record.exc_info else record.getMessage()
 
 
 def _fields(record: logging.LogRecord) -> dict[str, Any]:
@@ -28,13 +35,18 @@ def _fields(record: logging.LogRecord) -> dict[str, Any]:
 class _JsonLines(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
-        line = {"time": time, "level": record.levelname.lower(), "message": record.getMessage()}
-        return json.dumps(line | _fields(record))
+        line = {"time": time, "level": record.levelname.lower(), "message": _message(record)}
+        return json.dumps(line | _fields(record), default=str)
 
 
 class _TextLines(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        fields = "".join(f" {name}={value}" for name, value in _fields(record).items())
-        return (
-            f"{self.formatTime(record, '%H:%M:%S')} {record.levelname.lower()} {record.getMessage()}{fields}"
-        )
+        fields = dict(_fields(record))
+        stack = fields.pop("stack", "")
+        words = [self.formatTime(record, "%H:%M:%S"), record.levelname.lower(), _message(record)]
+        line = " ".join([*words, *(f"{name}={value}" for name, value in fields.items())])
+        if (
+            not line.isprintable()
+        ):  # Nothing that a peer sent may start a line of its own, or steer a terminal.
+            line = line.encode("unicode_escape").decode()
+        return f"{line}\n{stack}".rstrip()

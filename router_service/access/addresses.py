@@ -4,11 +4,12 @@ A name is resolved once, at registration, and the router dials the addresses tha
 """
 
 import asyncio
+import re
 import socket
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from ipaddress import IPv4Address, IPv6Address, ip_network
+from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
 
 from expert_sdk.address import ip_of, is_loopback, split_address
 from router_service.access.identity import matches
@@ -17,7 +18,9 @@ from router_service.settings import Settings
 
 Ip = IPv4Address | IPv6Address
 # Clouds serve instance credentials here, outside the link-local ranges.
-_METADATA = frozenset({IPv6Address("fd00:ec2::254"), IPv4Address("100.100.100.200")})
+_METADATA = frozenset(map(ip_address, ("100.100.100.200", "168.63.129.16", "fd00:ec2::254", "fd20:ce::254")))
+_NAT64 = ip_network("64:ff9b::/96")
+_NAME_PATTERN = re.compile(r"[\w*?.-]*[a-z*][\w*?.-]*", re.ASCII | re.IGNORECASE)
 
 
 def check_listen_address(name: str, address: str, settings: Settings) -> None:
@@ -35,6 +38,18 @@ def check_listen_address(name: str, address: str, settings: Settings) -> None:
         )
 
 
+def check_exposure(settings: Settings) -> None:
+    """Refuses settings that would protect less than they seem to."""
+    for credential in settings.credentials:
+        if credential.certificate is not None and not settings.require_client_certificate:
+            raise SetupError(
+                f"The credential {credential.name} is a certificate, and no client is asked for one. "
+                "Set require_client_certificate = true."
+            )
+    if settings.probe_listen and not settings.credentials:
+        check_listen_address("probe_listen", settings.probe_listen, settings)
+
+
 @dataclass(frozen=True, slots=True)
 class AddressRules:
     allowed: Sequence[str] = ()  # networks and host name patterns; empty allows all
@@ -43,8 +58,19 @@ class AddressRules:
     own_ports: set[int] = field(default_factory=set)
     own_ips: set[Ip] = field(default_factory=set)
 
+    def __post_init__(self) -> None:
+        for rule in self.allowed:
+            if not (_network(rule) or _NAME_PATTERN.fullmatch(rule)):
+                raise SetupError(
+                    f"Bad setting expert_hosts: {rule!r:.80} is neither a network, such as 10.0.0.0/8, "
+                    "nor a host name pattern, such as *.experts.svc. It takes no port."
+                )
+
     def problem(self, host: str, ip: Ip, port: int, tls: bool) -> str | None:
         """Why this may not be dialled, as the end of a sentence about the address."""
+        is_local = ip.is_loopback
+        if ip in _NAT64:
+            ip = IPv4Address(ip.packed[-4:])
         if ip.is_unspecified or (ip.version == 4 and ip.packed[0] == 0):
             return "is a wildcard: advertise one at which the router can reach this instance"
         if ip.is_link_local or ip in _METADATA:
@@ -55,9 +81,9 @@ class AddressRules:
             return "is the router's own"
         if self.allowed and not any(_covers(rule, host, ip) for rule in self.allowed):
             return "is outside the router's expert_hosts"
-        if not ip.is_loopback and self.loopback_only:
+        if not is_local and self.loopback_only:
             return "is not loopback, and a router with no credentials dials loopback only"
-        if not (ip.is_loopback or tls or self.allow_plaintext):
+        if not (is_local or tls or self.allow_plaintext):
             return "is not loopback and does not serve TLS: serve TLS, or set the router's allow_plaintext"
         return None
 
@@ -85,8 +111,13 @@ async def resolve(host: str) -> list[Ip]:
     return []
 
 
+def _network(rule: str) -> IPv4Network | IPv6Network | None:
+    with suppress(ValueError):
+        return ip_network(rule, strict=False)
+    return None
+
+
 def _covers(rule: str, host: str, ip: Ip) -> bool:
-    try:
-        return ip in ip_network(rule, strict=False)
-    except ValueError:
-        return ip_of(host) is None and matches(host, [rule.lower()])
+    if network := _network(rule):
+        return ip in network
+    return ip_of(host) is None and matches(host.removesuffix("."), [rule.lower().removesuffix(".")])

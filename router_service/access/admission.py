@@ -4,14 +4,14 @@ Queues are short in both length and time: past capacity, a quick refusal is wort
 gRPC's own limit is not used, as it would refuse heartbeats and health checks too.
 """
 
-import asyncio
-from collections import deque
-from contextlib import suppress
+from contextlib import AbstractAsyncContextManager, nullcontext
 
 from router_service.access.identity import Identity
+from router_service.access.line import Line
 from router_service.errors import Overloaded, Stopping
 
-_WAIT_SECONDS = 0.1
+WAIT_SECONDS = 0.1
+_NO_QUOTA = nullcontext()
 
 
 class Slots:
@@ -20,42 +20,36 @@ class Slots:
     def __init__(self, limit: int, what: str) -> None:
         self.taken = 0
         self._limit = limit
-        self._refusal = f"{what} has {limit:,} requests in flight, which is its limit. Try again shortly."
-        self._queue: deque[asyncio.Future[None]] = deque()
+        self._longest_line = max(1, limit // 4)
+        self._refusal = (
+            f"{what} is at its limit of {limit:,} in flight. Nothing was started: try again shortly."
+        )
+        self._line = Line(pass_on=self._release)
 
     @property
     def waiting(self) -> int:
-        return len(self._queue)
+        return len(self._line)
+
+    def check_room(self) -> None:
+        """Raises Overloaded if there is not even a place to wait."""
+        if self.taken == self._limit and len(self._line) >= self._longest_line:
+            raise Overloaded(self._refusal)
 
     async def __aenter__(self) -> None:
         if self.taken < self._limit:
             self.taken += 1
             return
-        if len(self._queue) >= max(1, self._limit // 4):
+        self.check_room()
+        if not await self._line.wait(WAIT_SECONDS):
             raise Overloaded(self._refusal)
-        turn = asyncio.get_running_loop().create_future()
-        self._queue.append(turn)
-        try:
-            async with asyncio.timeout(_WAIT_SECONDS):
-                await turn
-        except (TimeoutError, asyncio.CancelledError) as interruption:
-            if turn.done() and not turn.cancelled():
-                self._release()
-            with suppress(ValueError):
-                self._queue.remove(turn)
-            if isinstance(interruption, TimeoutError):
-                raise Overloaded(self._refusal) from None
-            raise
 
     async def __aexit__(self, *_: object) -> None:
         self._release()
 
     def _release(self) -> None:
-        while self._queue:
-            if not (turn := self._queue.popleft()).done():
-                turn.set_result(None)
-                return
-        self.taken -= 1
+        # A slot is handed straight to the next in line, so that a newcomer cannot take it first.
+        if not self._line.wake_one():
+            self.taken -= 1
 
 
 class Admission:
@@ -65,17 +59,24 @@ class Admission:
         self.stopping = False
         self.total = Slots(max_in_flight, "The router")
         self.supervised = Slots(max_in_flight // 2, "The supervisor (medium and high tiers)")
-        self._default_quota = max(1, max_in_flight * 3 // 4) if several_callers else max_in_flight
+        self._default_quota = max_in_flight * 3 // 4 if several_callers else None
         self._quotas: dict[str, Slots] = {}
 
     @property
     def waiting(self) -> int:
         return sum(slots.waiting for slots in (self.total, self.supervised, *self._quotas.values()))
 
-    def quota(self, caller: Identity) -> Slots:
+    def check_room(self, caller: Identity) -> None:
+        """Raises what entering would raise at once, so that an edge can refuse before it has spent anything."""
+        if quota := self._quotas.get(caller.name):
+            quota.check_room()
+        self.total.check_room()
+
+    def quota(self, caller: Identity) -> AbstractAsyncContextManager[None]:
         if self.stopping:
             raise Stopping("This router is stopping. Nothing was started: send the request again.")
+        if not (limit := caller.max_in_flight or self._default_quota):
+            return _NO_QUOTA
         if caller.name not in self._quotas:
-            limit = caller.max_in_flight or self._default_quota
             self._quotas[caller.name] = Slots(limit, f"The caller {caller.name}")
         return self._quotas[caller.name]

@@ -1,6 +1,7 @@
 """Turns a bearer token or a client certificate's names into an identity with a role."""
 
 import hashlib
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -8,6 +9,8 @@ from fnmatch import fnmatchcase
 from expert_sdk.card import Card
 from router_service.errors import NotAllowed, SetupError, Unauthenticated
 from router_service.settings import Credential, Role
+
+_TOKEN = re.compile(r"[ -~]{16,}")
 
 
 @dataclass(frozen=True, slots=True)
@@ -106,15 +109,16 @@ def _digest(token: str) -> bytes:
 
 
 def _token_of(credential: Credential) -> str:
-    if credential.token:
-        return credential.token.get_secret_value()
-    assert credential.token_file
-    try:
-        token = credential.token_file.read_text(encoding="utf-8-sig").strip()
-    except (OSError, ValueError) as error:
+    token = credential.token.get_secret_value() if credential.token else ""
+    if path := credential.token_file:
+        try:
+            token = path.expanduser().read_text(encoding="utf-8-sig")
+        except OSError as error:
+            raise SetupError(f"Cannot read the token file {path}: {error.strerror}.") from None
+        except ValueError:
+            raise SetupError(f"The token file {path} is not in UTF-8.") from None
+    if not _TOKEN.fullmatch(token.strip()):
         raise SetupError(
-            f"Cannot read the token file {credential.token_file}: {type(error).__name__}."
-        ) from None
-    if len(token) < 16:
-        raise SetupError(f"The token in {credential.token_file} must have at least 16 characters.")
+            f"The token of {credential.name} must be at least 16 printable ASCII characters, on one line."
+        )
     return token

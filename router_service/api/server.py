@@ -10,8 +10,9 @@ from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
 from expert_sdk import wire
-from expert_sdk.address import join_address, split_address
+from expert_sdk.address import ip_of, join_address, split_address
 from expert_sdk.v1 import admin_pb2_grpc, registry_pb2_grpc, router_pb2_grpc
+from router_service.access.addresses import check_exposure
 from router_service.api.servicers import AdminServicer, RegistryServicer, RouterServicer
 from router_service.errors import SetupError
 from router_service.service.router import Router
@@ -19,6 +20,8 @@ from router_service.service.router import Router
 MAX_REQUEST_BYTES = 16 * 1024 * 1024
 _SERVICES = [servicer.service for servicer in (RouterServicer, RegistryServicer, AdminServicer)]
 _LAST_REPLIES_SECONDS = 1
+# A caller that has vanished would otherwise keep a WatchRun, which needs no deadline, for two hours.
+_PINGS = [("grpc.keepalive_time_ms", 60_000), ("grpc.http2.max_pings_without_data", 0)]
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,9 +37,10 @@ class Listening:
 @asynccontextmanager
 async def serve_grpc(router: Router) -> AsyncIterator[Listening]:
     settings = router.settings
+    check_exposure(settings)
     # Callers must reconnect now and then, or they would never find new replicas. Calls under way are not cut.
     ageing = ("grpc.max_connection_age_ms", int(min(settings.connection_age_seconds, 86_400) * 1_000))
-    server = grpc.aio.server(options=[*wire.server_options(MAX_REQUEST_BYTES), ageing])
+    server = grpc.aio.server(options=[*wire.server_options(MAX_REQUEST_BYTES), *_PINGS, ageing])
     router_pb2_grpc.add_RouterServiceServicer_to_server(RouterServicer(router), server)  # type: ignore[arg-type]
     registry_pb2_grpc.add_RegistryServiceServicer_to_server(RegistryServicer(router), server)  # type: ignore[arg-type]
     admin_pb2_grpc.add_AdminServiceServicer_to_server(AdminServicer(router), server)  # type: ignore[arg-type]
@@ -90,5 +94,8 @@ def _bind(
         raise SetupError(
             f"Cannot listen on {address}: the port is taken. Set {name} to another address."
         ) from None
+    host, _ = split_address(address, allow_port_zero=True)
     router.addresses.own_ports.add(port)
-    return join_address(split_address(address, allow_port_zero=True)[0], port)
+    if ip := ip_of(host):
+        router.addresses.own_ips.add(ip)
+    return join_address(host, port)

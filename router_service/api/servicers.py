@@ -4,7 +4,7 @@ from expert_sdk.v1 import admin_pb2 as admin
 from expert_sdk.v1 import registry_pb2 as registry
 from expert_sdk.v1 import router_pb2 as router
 from expert_sdk.v1.run_pb2 import Answer, Event
-from router_service.api.edge import Context, Servicer, rpc
+from router_service.api.edge import Context, Servicer, rpc, send
 from router_service.service.call import Call
 
 
@@ -21,18 +21,18 @@ class RegistryServicer(Servicer):
 class RouterServicer(Servicer):
     service = "expertrouter.v1.RouterService"
 
-    @rpc("caller", traced=True)
+    @rpc("caller", admitted=True)
     async def Ask(self, request: router.AskRequest, call: Call, _: Context) -> router.AskResponse:
         return router.AskResponse(answer=await self.router.asking.ask(request, call))
 
-    @rpc("caller", traced=True)
+    @rpc("caller", admitted=True)
     async def AskStream(self, request: router.AskStreamRequest, call: Call, context: Context) -> None:
         async def deliver(event: Event) -> None:
-            await context.write(router.AskStreamResponse(event=event))
+            await send(context, router.AskStreamResponse(event=event))
 
         await self.router.asking.ask(request.request, call, deliver)
 
-    @rpc("caller", traced=True)
+    @rpc("caller", admitted=True)
     async def Explain(self, request: router.ExplainRequest, call: Call, _: Context) -> router.ExplainResponse:
         return await self.router.asking.explain(request, call)
 
@@ -43,7 +43,7 @@ class RouterServicer(Servicer):
     @rpc("caller")
     async def WatchRun(self, request: router.WatchRunRequest, call: Call, context: Context) -> None:
         async def deliver(answer: Answer) -> None:
-            await context.write(router.WatchRunResponse(answer=answer))
+            await send(context, router.WatchRunResponse(answer=answer))
 
         await self.router.runs.watch(request.run_id, call.identity, deliver)
 

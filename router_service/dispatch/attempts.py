@@ -1,6 +1,7 @@
 """One try of a step on an instance: its record, its cost, its span, and what it says of the expert's health."""
 
 import asyncio
+import logging
 import math
 import time
 from functools import partial
@@ -11,7 +12,7 @@ from opentelemetry.trace import Span, SpanKind, StatusCode
 from expert_sdk import tracing, wire
 from expert_sdk.v1.expert_pb2 import ExecuteRequest
 from expert_sdk.v1.run_pb2 import Attempt, Event, Retry, Step
-from router_service.dispatch import acceptance, transport
+from router_service.dispatch import acceptance, breakers, transport
 from router_service.dispatch.instances import Instance, Instances, Link
 from router_service.dispatch.picker import Pick, Picker
 from router_service.dispatch.queues import Queues
@@ -23,13 +24,11 @@ from router_service.registry.snapshot import Expert
 from router_service.runs.run import Run
 from router_service.runs.steps import NEVER_STARTED, Outcome, outline
 
+log = logging.getLogger(__name__)
+
 _METHOD = "expertrouter.v1.ExpertService/Execute"
-_BLAMELESS = frozenset({Outcome.BUSY, Outcome.DECLINED, Outcome.REFUSED_INPUT, Outcome.CANCELLED})
-# A call that was given less than this, or less than a few times the expert's usual time, proves nothing.
-_FAIR_SECONDS = 0.5
-_FAIR_LATENCIES = 3
-_UNREACHABLE_REST_SECONDS = 1.0
 _MAX_COST = 1e12
+_NOT_CALLED = Reply(Outcome.UNREACHABLE, "was not called.", code=grpc.StatusCode.CANCELLED)
 
 
 class Attempts:
@@ -61,30 +60,36 @@ class Attempts:
         expert, instance = pick.expert, pick.instance
         assert instance
         began, track = time.monotonic(), self._picker.tracks[expert.key]
-        track.last_tried = began
-        track.breaker.begin_call(began)
-        instance.breaker.begin_call(began)
+        track.last_tried, allowed = began, run.deadline - began
+        for gate in (track.breaker, instance.breaker, instance.breakers[expert.key]):
+            gate.begin_call(began)
         attempt = self._begin(run, step, pick, instance)
         task.attempt, task.route_reason = len(step.attempts), step.route_reason
-        reply = Reply(Outcome.CANCELLED, "was stopped.", code=grpc.StatusCode.CANCELLED)
+        streams = not quiet and not acceptance.is_checked_first(expert)
+        on_text = partial(run.outbox.put_text, step.id) if run.outbox and streams else None
+        reply, sent = _NOT_CALLED, None
         with self._instances.occupied(instance, expert.card.name) as link:
             span = _start_span(run, parent, pick, link, task.attempt)
             try:
                 if run.journal:
-                    stopped, reply = reply, Reply(Outcome.UNREACHABLE, "was not called.", code=reply.code)
                     await _write_ahead(run, expert)
-                    reply = stopped
-                streams = run.outbox and not quiet and not acceptance.is_checked_first(expert)
-                on_text = partial(run.outbox.put_text, step.id) if run.outbox and streams else None
+                    allowed = run.time_left()
+                if unreachable := await transport.connect(link, run.time_left):
+                    reply = unreachable
+                    self._learn(expert, instance, reply, 0, allowed)
+                    return reply
                 metadata = [(wire.SECRET_KEY, instance.lease.secret), *tracing.inject(span)]
                 sent = time.monotonic()
-                reply = await transport.execute(link, task, metadata, run.time_left, patience, on_text)
+                reply = await transport.execute(link, task, metadata, run.deadline - sent, patience, on_text)
                 seconds = time.monotonic() - sent
                 if reply.outcome is Outcome.OK:
                     await acceptance.check(run, step.task, expert, reply, self._advisor, span)
                 self._learn(expert, instance, reply, seconds, run.deadline - sent)
                 return reply
             finally:
+                if sent and reply is _NOT_CALLED:
+                    reply = transport.broken_off(out_of_time=run.time_left() <= 0)
+                    self._learn(expert, instance, reply, time.monotonic() - sent, run.deadline - sent)
                 self._end(run, attempt, expert, reply, time.monotonic() - began)
                 _end_span(span, reply)
                 self._queues.wake_one(expert)
@@ -129,24 +134,42 @@ class Attempts:
     def _learn(
         self, expert: Expert, instance: Instance, reply: Reply, seconds: float, allowed: float
     ) -> None:
-        """Callers' own mistakes, cancellations and tiny deadlines never count against anybody."""
-        outcome, now = reply.outcome, time.monotonic()
-        if outcome in _BLAMELESS:
-            return
-        if outcome is Outcome.TIMEOUT and allowed < max(
-            _FAIR_SECONDS, _FAIR_LATENCIES * self._picker.seconds(expert)
-        ):
-            return
-        if outcome is Outcome.UNREACHABLE:
-            # That is the instance's fault. The expert's other instances may be well.
-            if allowed >= _FAIR_SECONDS:
-                instance.breaker.trip(now, _UNREACHABLE_REST_SECONDS)
-            return
-        ok, cost = outcome is Outcome.OK, self._cost(expert, reply)
-        instance.breaker.record(ok or outcome is Outcome.INVALID_ANSWER, now)
-        timed = ok or outcome is Outcome.TIMEOUT
-        self._picker.tracks[expert.key].record(ok, seconds if timed else None, cost, now)
-        self._versions.record(expert, ok, cost)
+        outcome, now, key = reply.outcome, time.monotonic(), expert.key
+        track = self._picker.tracks[key]
+        was_ejected, was_tripped = instance.is_ejected(key), track.breaker.tripped
+        # That is the instance's fault alone. The expert's other instances may be well.
+        unreachable = outcome is Outcome.UNREACHABLE
+        if not unreachable or allowed >= breakers.FAIR_SECONDS:
+            instance.breaker.record(not unreachable, now)
+        usual = instance.usual_seconds.get(key, expert.card.latency_ms / 1_000)
+        if not unreachable and breakers.counts(outcome, seconds, allowed, usual):
+            ok, cost = outcome is Outcome.OK, self._cost(expert, reply)
+            if ok:
+                instance.note_success(key, seconds)
+            instance.breakers[key].record(ok or outcome is Outcome.INVALID_ANSWER, now)
+            track.record(ok, seconds if ok or outcome is Outcome.TIMEOUT else None, cost, now)
+            self._versions.record(expert, ok, cost)
+        if instance.is_ejected(key) != was_ejected:
+            _log_change(
+                "An instance is back." if was_ejected else "An instance was ejected.", expert, instance, reply
+            )
+        if track.breaker.tripped != was_tripped:
+            _log_change(
+                "An expert is back." if was_tripped else "An expert was taken out.", expert, instance, reply
+            )
+
+
+def _log_change(message: str, expert: Expert, instance: Instance, reply: Reply) -> None:
+    lease = instance.lease
+    fields = {
+        "expert": expert.card.name,
+        "version": expert.card.version,
+        "instance": lease.id,
+        "address": lease.address,
+        "tls": lease.tls,
+        "outcome": reply.outcome.value,
+    }
+    log.warning(message, extra={"fields": fields})
 
 
 async def _write_ahead(run: Run, expert: Expert) -> None:

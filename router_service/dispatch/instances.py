@@ -1,19 +1,22 @@
 """This replica's connections to instances, and their load and health."""
 
 import asyncio
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 import grpc
 
 from expert_sdk import wire
-from expert_sdk.address import grpc_target, ip_of, is_loopback, join_address, split_address
+from expert_sdk.address import grpc_target, join_address, split_address
 from expert_sdk.tls import TlsFiles
 from expert_sdk.v1.expert_pb2_grpc import ExpertServiceStub
-from router_service.dispatch.breakers import InstanceBreaker
+from router_service.dispatch.breakers import Gate, InstanceBreaker
 from router_service.registry.leases import Lease
+from router_service.registry.snapshot import Key
 
+PING_SECONDS = 10
+_UNREACHABLE_REST_SECONDS = 1.0
 _READY = grpc.ChannelConnectivity.READY
 _GIVEN_UP = (grpc.ChannelConnectivity.TRANSIENT_FAILURE, grpc.ChannelConnectivity.SHUTDOWN)
 # Room for an answer of the greatest size in one message, with its framing.
@@ -26,7 +29,7 @@ class Link:
     def __init__(self, lease: Lease, tls: TlsFiles, tls_name: str | None) -> None:
         self.host, self.port = split_address(lease.address)
         self.calls = 0
-        options = wire.channel_options(_MAX_REPLY_BYTES)
+        options = wire.channel_options(_MAX_REPLY_BYTES, PING_SECONDS)
         target = _target(self.host, self.port, lease)
         if lease.tls:
             options.append(("grpc.ssl_target_name_override", tls_name or self.host))
@@ -48,12 +51,25 @@ class Link:
 
 
 class Instance:
+    """One process may serve several experts. It is reached or not as a whole, but each of them fails alone."""
+
     def __init__(self, lease: Lease) -> None:
         self.lease = lease
-        self.breaker = InstanceBreaker()
+        self.breaker = Gate(_UNREACHABLE_REST_SECONDS)
+        self.breakers: defaultdict[Key, InstanceBreaker] = defaultdict(InstanceBreaker)
+        self.usual_seconds: dict[Key, float] = {}  # of calls that succeed, leaning to the slower ones
         self.in_flight = 0
         self.in_flight_by_expert: Counter[str] = Counter()
         self.link: Link | None = None
+
+    def allows(self, expert: Key, now: float) -> bool:
+        return self.breaker.allows(now) and self.breakers[expert].allows(now)
+
+    def is_ejected(self, expert: Key) -> bool:
+        return self.breaker.tripped or self.breakers[expert].tripped
+
+    def note_success(self, expert: Key, seconds: float) -> None:
+        self.usual_seconds[expert] = max(seconds, 0.9 * self.usual_seconds.get(expert, 0.0))
 
 
 class Instances:
@@ -83,10 +99,9 @@ class Instances:
     async def sweep(self, everything: bool = False) -> None:
         """Closes the channels of ended leases and old certificates, but only when idle: closing cancels calls."""
         stamp_before, self._tls_stamp = self._tls_stamp, self._tls.stamp()
+        rotated = stamp_before != self._tls_stamp
         for lease, instance in list(self._instances.items()):
-            if instance.link and (
-                lease.ended or everything or (lease.tls and stamp_before != self._tls_stamp)
-            ):
+            if instance.link and (everything or lease.ended or (rotated and lease.tls)):
                 self._retired.append(instance.link)
                 instance.link = None
             if lease.ended:
@@ -97,7 +112,8 @@ class Instances:
 
 
 def _target(host: str, port: int, lease: Lease) -> str:
-    if is_loopback(host) and not ip_of(host):
+    """The addresses that were checked at registration, so that a name cannot be pointed elsewhere later."""
+    if host == "localhost":  # It may listen on either of two.
         return grpc_target(host, port)
     ipv4 = [ip for ip in lease.ips if ":" not in ip]
     return f"{'ipv4' if ipv4 else 'ipv6'}:{','.join(join_address(ip, port) for ip in ipv4 or lease.ips)}"

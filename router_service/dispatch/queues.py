@@ -1,49 +1,55 @@
 """Short queues in front of experts that are at their max_concurrency."""
 
 import asyncio
-from collections import deque
-from contextlib import suppress
+from functools import partial
 
+from router_service.access.line import Line
 from router_service.registry.snapshot import Expert, Key
 
-_SHORTEST = 8
+SHORTEST = 8
 
 
 class Queues:
+    """A turn is only a chance to pick again. It goes down the line until somebody finds no room.
+
+    So all who wait hear of it when their expert has gone, or has gained an instance.
+    """
+
     def __init__(self) -> None:
-        self._queues: dict[Key, deque[asyncio.Future[None]]] = {}
+        self._lines: dict[Key, Line] = {}
+        self._passing: dict[Key, asyncio.Handle] = {}
 
     @property
     def waiting(self) -> int:
-        return sum(map(len, self._queues.values()))
+        return sum(map(len, self._lines.values()))
 
     async def wait(self, expert: Expert, seconds: float, again: bool) -> bool:
         """False if the queue is full or the time ran out. One that waits `again` keeps its place at the front."""
-        queue = self._queues.get(expert.key) or deque()
-        if not again and len(queue) >= max(_SHORTEST, expert.card.max_concurrency * len(expert.leases)):
+        key = expert.key
+        if key not in self._lines:
+            self._lines[key] = Line(pass_on=partial(self.wake_one, expert))
+        line = self._lines[key]
+        if again:
+            self._stop_passing(key)
+        elif len(line) >= max(SHORTEST, expert.card.max_concurrency * len(expert.leases)):
             return False
-        self._queues[expert.key] = queue
-        turn = asyncio.get_running_loop().create_future()
-        (queue.appendleft if again else queue.append)(turn)
         try:
-            async with asyncio.timeout(seconds):
-                await turn
-        except (TimeoutError, asyncio.CancelledError) as interruption:
-            with suppress(ValueError):
-                queue.remove(turn)
-            if turn.done() and not turn.cancelled():
-                self.wake_one(expert)
-            if isinstance(interruption, TimeoutError):
-                return False
-            raise
+            woken = await line.wait(seconds, at_front=again)
         finally:
-            if not queue and self._queues.get(expert.key) is queue:
-                del self._queues[expert.key]
-        return True
+            if not line and self._lines.get(key) is line:
+                del self._lines[key]
+        if woken and line and key not in self._passing:
+            self._passing[key] = asyncio.get_running_loop().call_soon(self._pass_on, expert)
+        return woken
 
     def wake_one(self, expert: Expert) -> None:
-        queue = self._queues.get(expert.key)
-        while queue:
-            if not (turn := queue.popleft()).done():
-                turn.set_result(None)
-                return
+        if line := self._lines.get(expert.key):
+            line.wake_one()
+
+    def _pass_on(self, expert: Expert) -> None:
+        del self._passing[expert.key]
+        self.wake_one(expert)
+
+    def _stop_passing(self, key: Key) -> None:
+        if passing := self._passing.pop(key, None):
+            passing.cancel()

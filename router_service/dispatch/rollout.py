@@ -54,7 +54,7 @@ def serving(rollout: Rollout, live: Sequence[str], draw: int) -> list[str]:
 
 
 def add_call(tally: Tally, ok: bool, cost: float) -> None:
-    add_tally(tally, Tally(calls=1, failures=not ok, cost=cost, cost_squares=cost * cost))
+    add_tally(tally, Tally(calls=1, failures=int(not ok), cost=cost, cost_squares=cost * cost))
 
 
 def add_tally(tally: Tally, more: Tally) -> None:
@@ -67,6 +67,28 @@ def add_tally(tally: Tally, more: Tally) -> None:
 def settle(rollout: Rollout, state: str, reason: str) -> None:
     rollout.state, rollout.reason = state, reason
     rollout.percent = 100 if state == PROMOTED else 0
+
+
+def hold(rollout: Rollout, percent: int, reason: str) -> None:
+    if not under_way(rollout):  # The old counts would end the new trial at once.
+        rollout.ClearField("stable_tally")
+        rollout.ClearField("candidate_tally")
+    rollout.state, rollout.percent, rollout.reason = HELD, percent, reason
+
+
+def outlived_by(rollout: Rollout, version: str) -> bool:
+    """Whether the rollout is settled by this being the only version left."""
+    if under_way(rollout):
+        return version == rollout.candidate
+    return rollout.state == PROMOTED and version == rollout.stable
+
+
+def settle_for_survivor(rollout: Rollout, version: str) -> None:
+    if outlived_by(rollout, version):
+        state, gone = (
+            (PROMOTED, rollout.stable) if version == rollout.candidate else (ROLLED_BACK, rollout.candidate)
+        )
+        settle(rollout, state, f"The last instance of version {gone} has left.")
 
 
 def review(rollout: Rollout) -> None:

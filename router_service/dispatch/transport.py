@@ -35,28 +35,39 @@ class Reply:
     result: Result = field(default_factory=Result)
 
 
+async def connect(link: Link, time_left: Callable[[], float]) -> Reply | None:
+    """None once a call can be sent. Half of the time is kept back for another instance."""
+    if await link.connected(min(_CONNECT_SECONDS, time_left() / 2)) and time_left() > 0:
+        return None
+    return Reply(Outcome.UNREACHABLE, "could not be reached.", code=StatusCode.UNAVAILABLE)
+
+
 async def execute(
     link: Link,
     task: ExecuteRequest,
     metadata: Sequence[tuple[str, str]],
-    time_left: Callable[[], float],
+    seconds: float,
     patience: float | None,
     on_text: Callable[[str], None] | None,
 ) -> Reply:
     """`patience` is how long the expert may be silent before somebody else is tried."""
-    if not await link.connected(min(_CONNECT_SECONDS, time_left() / 2)) or (seconds := time_left()) <= 0:
-        return Reply(Outcome.UNREACHABLE, "could not be reached.", code=StatusCode.UNAVAILABLE)
-    reply, size = Reply(Outcome.OK), 0
+    reply, size, began = Reply(Outcome.OK), 0, False
     pieces: list[str] = []
     call = link.stub.Execute(task, timeout=seconds, metadata=tuple(metadata))
     try:
         while True:
-            message = await (call.read() if patience is None else asyncio.wait_for(call.read(), patience))
+            if patience is None:
+                message = await call.read()
+            else:
+                async with asyncio.timeout(patience):
+                    message = await call.read()
             if not isinstance(message, ExecuteResponse):
                 break
-            if (size := size + message.ByteSize()) > wire.MAX_EXPERT_ANSWER_BYTES + 8 * len(pieces) + 1_024:
+            piece, began = message.text, True
+            size += len(piece.encode()) if piece else message.result.ByteSize()
+            if size > wire.MAX_EXPERT_ANSWER_BYTES:
                 return _too_large()
-            if piece := message.text:
+            if piece:
                 pieces.append(piece)
                 if on_text:
                     on_text(piece)
@@ -65,11 +76,18 @@ async def execute(
     except TimeoutError:
         return Reply(Outcome.TIMEOUT, f"was silent for {patience:.3g} s.", code=StatusCode.CANCELLED)
     except grpc.aio.AioRpcError as error:
-        return _failure(error, began=bool(size))
+        return _failure(error, began)
     finally:
         call.cancel()  # Leaving a stream does not end it.
     reply.text = "".join(pieces)
     return reply
+
+
+def broken_off(out_of_time: bool) -> Reply:
+    """For a call whose task was cancelled. The run's own clock may reach the deadline before gRPC's does."""
+    if out_of_time:
+        return Reply(*_FAILURES[StatusCode.DEADLINE_EXCEEDED], code=StatusCode.DEADLINE_EXCEEDED)
+    return Reply(Outcome.CANCELLED, "was stopped.", code=StatusCode.CANCELLED)
 
 
 def _too_large() -> Reply:

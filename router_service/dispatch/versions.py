@@ -35,7 +35,8 @@ class Versions:
             return versions
         name, by_version = versions[0].card.name, {expert.card.version: expert for expert in versions}
         rollout = policy.for_versions(name, self.rollouts.get(name), list(by_version))
-        draw = zlib.crc32(f"{name}\n{sticky}".encode()) % 100
+        # Each new version gets other conversations, so that the same users do not meet every bad one.
+        draw = zlib.crc32(f"{name}\n{rollout.candidate}\n{sticky}".encode()) % 100
         return [by_version[version] for version in policy.serving(rollout, list(by_version), draw)]
 
     def record(self, expert: Expert, ok: bool, cost: float) -> None:
@@ -54,25 +55,21 @@ class Versions:
                     rollout = policy.for_versions(name, last, live)
                     if rollout is not last or (name in counts and policy.under_way(rollout)):
                         await self._change(rollout, partial(_count, live=live, counts=counts.get(name, {})))
-                elif last and policy.under_way(last) and self._is_alone(versions[0], last):
-                    await self._change(last, _promote_as_last)
+                elif last and self._has_outlived(versions[0], last):
+                    settle = partial(policy.settle_for_survivor, version=versions[0].card.version)
+                    await self._change(last, _in_place(settle))
 
     async def steer(self, name: str, how: Callable[[Rollout], None]) -> Rollout:
         """An operator's change."""
-
-        def steered(rollout: Rollout) -> Rollout:
-            how(rollout)
-            return rollout
-
         await self.sync()
         async with self._one_at_a_time:
             if name not in self.rollouts:
                 raise NotFound(f"expert: {name} has no rollout. One starts when a second version registers.")
-            return await self._change(self.rollouts[name], steered)
+            return await self._change(self.rollouts[name], _in_place(how))
 
-    def _is_alone(self, expert: Expert, rollout: Rollout) -> bool:
-        """Traffic moves at once. The verdict waits a lease, in case the old version is only restarting."""
-        if not (expert.leases and expert.card.version == rollout.candidate):
+    def _has_outlived(self, expert: Expert, rollout: Rollout) -> bool:
+        """Traffic moves at once. The verdict waits a lease, in case the other version is only restarting."""
+        if not (expert.leases and policy.outlived_by(rollout, expert.card.version)):
             self._alone_since.pop(rollout.expert, None)
             return False
         now = time.monotonic()
@@ -88,7 +85,8 @@ class Versions:
                 "state": after.state,
                 "percent": after.percent,
             }
-            log.info(after.reason, extra={"fields": fields})
+            level = logging.WARNING if after.state == policy.ROLLED_BACK else logging.INFO
+            log.log(level, after.reason, extra={"fields": fields})
         return after
 
 
@@ -101,7 +99,9 @@ def _count(last: Rollout, live: Sequence[str], counts: Mapping[str, Tally]) -> R
     return rollout
 
 
-def _promote_as_last(rollout: Rollout) -> Rollout:
-    if policy.under_way(rollout):
-        policy.settle(rollout, policy.PROMOTED, f"The last instance of version {rollout.stable} has left.")
-    return rollout
+def _in_place(how: Callable[[Rollout], None]) -> Callable[[Rollout], Rollout]:
+    def changed(rollout: Rollout) -> Rollout:
+        how(rollout)
+        return rollout
+
+    return changed

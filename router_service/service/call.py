@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ from opentelemetry.trace import Span, SpanKind, StatusCode, Tracer
 
 from expert_sdk import tracing
 from router_service.access.identity import Identity
-from router_service.errors import Refusal
+from router_service.errors import Overloaded, Refusal
 
 log = logging.getLogger(__name__)
 
@@ -22,6 +23,21 @@ class Call:
     span: Span
 
 
+class OverloadLog:
+    """At most one line a second. A line for each refusal would add to the load that it reports."""
+
+    def __init__(self) -> None:
+        self._unlogged = 0
+        self._quiet_until = float("-inf")
+
+    def note(self, refusal: Overloaded, caller: str) -> None:
+        self._unlogged += 1
+        if (now := time.monotonic()) >= self._quiet_until:
+            fields = {tracing.ROUTE_REASON: "refused", "caller": caller, "refusals": self._unlogged}
+            log.warning("Overloaded. %s", refusal, extra={"fields": fields})
+            self._unlogged, self._quiet_until = 0, now + 1
+
+
 @contextmanager
 def server_span(
     tracer: Tracer, name: str, headers: Mapping[str, str], attributes: Mapping[str, str]
@@ -29,7 +45,7 @@ def server_span(
     """Continues the caller's trace. A request that is refused gets its route_reason and its log line here."""
     span = tracer.start_span(name, tracing.extract(headers), SpanKind.SERVER, attributes)
     trace_id = tracing.trace_id_of(span)
-    span.set_attribute(tracing.TRACE_ID, trace_id)
+    span.set_attributes({tracing.TRACE_ID: trace_id, tracing.ROUTE_REASON: "undecided"})
     code = "OK"
     try:
         yield span
@@ -39,8 +55,9 @@ def server_span(
     except Refusal as refusal:
         code = refusal.code.name
         span.set_attribute(tracing.ROUTE_REASON, "refused")
-        fields = {tracing.TRACE_ID: trace_id, tracing.ROUTE_REASON: "refused", "code": code}
-        log.info("refused", extra={"fields": fields})
+        if not isinstance(refusal, Overloaded):
+            fields = {tracing.TRACE_ID: trace_id, tracing.ROUTE_REASON: "refused", "code": code}
+            log.info("refused", extra={"fields": fields})
         raise
     except Exception:
         code = "INTERNAL"

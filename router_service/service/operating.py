@@ -41,6 +41,7 @@ class Operating:
         return [self._describe(expert) for expert in sorted(everyone, key=lambda expert: expert.key)]
 
     async def update_expert(self, request: pb.UpdateExpertRequest) -> None:
+        await self._take_effect()  # The expert may have only just registered, on another replica.
         self._named(request.name)
         values = {field.name: value for field, value in request.ListFields() if field.name != "name"}
         if not values:
@@ -98,15 +99,7 @@ class Operating:
             elif request.roll_back:
                 policy.settle(rollout, policy.ROLLED_BACK, f"Rolled back by {operator.name}.")
             else:
-                if not policy.under_way(rollout):
-                    # The old counts would end the new trial at once.
-                    rollout.ClearField("stable_tally")
-                    rollout.ClearField("candidate_tally")
-                rollout.state, rollout.percent, rollout.reason = (
-                    policy.HELD,
-                    request.percent,
-                    f"Set by {operator.name}.",
-                )
+                policy.hold(rollout, request.percent, f"Set by {operator.name}.")
 
         return await self._versions.steer(request.expert, change)
 
@@ -123,15 +116,11 @@ class Operating:
     def _describe(self, expert: Expert) -> pb.Expert:
         track = self._picker.tracks[expert.key]
         instances = [self._instances.of(lease) for lease in expert.leases]
-        state = (
-            "off"
-            if not expert.enabled
-            else "unavailable"
-            if not instances
-            else "tripped"
-            if track.breaker.tripped
-            else "ready"
-        )
+        state = "tripped" if track.breaker.tripped else "ready"
+        if not expert.enabled:
+            state = "off"
+        elif not instances:
+            state = "unavailable"
         described = pb.Expert(
             card=expert.card.to_proto(),
             state=state,
@@ -140,7 +129,7 @@ class Operating:
                     id=instance.lease.id,
                     address=instance.lease.address,
                     in_flight=instance.in_flight_by_expert[expert.card.name],
-                    ejected=instance.breaker.tripped,
+                    ejected=instance.is_ejected(expert.key),
                 )
                 for instance in instances
             ],
