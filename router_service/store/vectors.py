@@ -3,11 +3,12 @@
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 
 from sqlalchemy import Connection, delete, select, update
 
 from router_service.errors import StoreDown
-from router_service.store.database import Database, upsert
+from router_service.store.database import Database, take_turns, upsert
 from router_service.store.tables import vectors
 
 _KEYS_A_QUERY = 5_000
@@ -25,8 +26,8 @@ class StoredVectors:
         found: dict[str, bytes] = {}
         with suppress(StoreDown):
             for start in range(0, len(keys) if self._database.is_up else 0, _KEYS_A_QUERY):
-                batch = keys[start : start + _KEYS_A_QUERY]
-                found |= self._database.transact(lambda connection: _use(connection, batch), writes=True)  # noqa: B023
+                use = partial(_use, keys=keys[start : start + _KEYS_A_QUERY])
+                found |= self._database.transact(use, writes=True)
         return found
 
     def put(self, new: Mapping[str, bytes]) -> None:
@@ -37,10 +38,12 @@ class StoredVectors:
 
 
 def _use(connection: Connection, keys: Sequence[str]) -> dict[str, bytes]:
+    take_turns(connection, "vectors")
     now, wanted = time.time(), vectors.c.key.in_(keys)
     connection.execute(update(vectors).where(wanted, vectors.c.used < now - 7 * _DAY).values(used=now))
-    return dict(connection.execute(select(vectors.c.key, vectors.c.vector).where(wanted)))
+    return dict(connection.execute(select(vectors.c.key, vectors.c.vector).where(wanted)).all())
 
 
 def drop_unused(connection: Connection, now: float) -> None:
+    take_turns(connection, "vectors")
     connection.execute(delete(vectors).where(vectors.c.used < now - _UNUSED_SECONDS))
