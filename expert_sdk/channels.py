@@ -73,6 +73,6 @@ class Channels(Generic[Channel]):
 
 
 def _is_stale(line: Line[Channel], stamp: Stamp) -> bool:
-    # Behind a balancer of connections, only a new one gets away from a router that is stopping.
+    # A new channel looks the name up again and is balanced afresh, so it gets away from a stopping router.
     escape = line.refused and time.monotonic() - line.opened > _YOUNGEST_TO_REPLACE_SECONDS
     return escape or line.stamp != stamp

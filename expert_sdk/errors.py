@@ -31,7 +31,9 @@ class RouterError(Exception):
             details = f"The router at {address} did not answer before the timeout."
         elif code is StatusCode.UNIMPLEMENTED:
             details = f"The server at {address} does not have this call. Is it an Expert Router? {details}"
-        return cls(code, details or f"The call to the router at {address} ended with {code.name}.")
+        elif details in ("", code.name):
+            details = f"The call to the router at {address} ended with {code.name}."
+        return cls(code, details)
 
 
 def is_stopping(error: grpc.RpcError) -> bool:

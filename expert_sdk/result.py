@@ -20,7 +20,7 @@ class Declined(Exception):
 
 
 class BadInput(Exception):
-    """The request is at fault, so this does not count against the expert. The message goes to the router."""
+    """The request is at fault, so this does not count against the expert. The caller sees the message."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -48,7 +48,6 @@ class Tries:
         self._give_up = min(self._give_up, now + PATIENCE_SECONDS, self._deadline)
         if self.accepted or not is_stopping(error) or now + self._pause >= self._give_up:
             raise RouterError.from_rpc(error, self._address) from None
-        # After one refusal, the turn of the next replica usually settles it.
-        line.refused |= self._pause > _FIRST_PAUSE_SECONDS
+        line.refused = True
         pause, self._pause = self._pause, min(self._pause * 2, _LONGEST_PAUSE_SECONDS)
         return pause * random.uniform(0.5, 1.0)
