@@ -111,10 +111,13 @@ def test_with_no_exporter_a_trace_passes_through_or_begins():
 def test_shutdown_gives_up_on_a_silent_collector(monkeypatch):
     with socket.create_server(("127.0.0.1", 0)) as silent:
         monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", f"http://127.0.0.1:{silent.getsockname()[1]}")
+        monkeypatch.setenv("OTEL_EXPORTER_OTLP_TIMEOUT", "4")
         tracing = Tracing("patient")
         tracing.tracer.start_span("work").end()
         tracing.shutdown()
-        assert "flush-traces" in {thread.name for thread in threading.enumerate()}
+        still_flushing = [thread for thread in threading.enumerate() if thread.name == "flush-traces"]
+        assert still_flushing
+        still_flushing[-1].join()
 
 
 async def test_an_applications_provider_is_used_by_experts_and_clients(monkeypatch):
