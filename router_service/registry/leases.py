@@ -6,14 +6,15 @@ or skew between replicas cannot expire everybody at once.
 
 import hashlib
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from expert_sdk.card import NAME, NAME_RULE
 from expert_sdk.v1.registry_pb2 import HeartbeatRequest
+from router_service.access.identity import Identity
 from router_service.errors import BadRequest
 from router_service.registry.listing import Listing, listing_of
-from router_service.store.registry import CardRow, LeaseChanges, LeaseRow
+from router_service.store.registry import CardRow, LeaseChanges, LeaseRow, StoredLeases
 
 MAX_CARDS = 1_000
 _SECRET = re.compile(r"[!-~][ -~]{14,254}[!-~]")
@@ -34,6 +35,7 @@ class Lease:
     silence: float = 0.0
     generation: int = 0  # of the registry, from which the lease can be routed to
     ended: bool = False
+    sender: Identity | None = None  # who this router last found to own its cards
 
 
 def fingerprint_of(heartbeat: bytes) -> str:
@@ -86,9 +88,13 @@ class LeaseTable:
         self._left.add(id)
 
     def age(self, seconds: float, routable_generation: int) -> bool:
-        """True if any lease ended. One whose first reply is still held back does not age."""
+        """True if any lease ended."""
         for lease in self.live.values():
-            lease.silence += seconds * (lease.generation <= routable_generation)
+            if lease.generation <= routable_generation:
+                lease.silence += seconds
+            else:
+                # Its first reply is held back, so it cannot beat. Other replicas must not give up on it.
+                self.renew(lease, lease.seen + seconds)
         silent = [lease for lease in self.live.values() if lease.silence > self._lease_seconds]
         for lease in silent:
             self.expire(lease.id, lease.seen)
@@ -117,9 +123,7 @@ class LeaseTable:
         self._left |= unwritten.left
         self._expired |= unwritten.expired
 
-    def merge(
-        self, written: LeaseChanges, seen: Mapping[str, float], new: Sequence[Lease], lag: float
-    ) -> bool:
+    def merge(self, written: LeaseChanges, stored: StoredLeases, new: Sequence[Lease], lag: float) -> bool:
         """Takes in what the store holds; `lag` is how stale that can be. True if the set of leases changed."""
         for row in written.cards:
             if self.unsaved_cards[row.name, row.version][1] == row.since:
@@ -131,14 +135,14 @@ class LeaseTable:
                 lease.silence = -lag
                 self._put(lease)
         for lease in [lease for lease in self.live.values() if lease.id not in newer_here]:
-            if lease.id not in seen and lease.id in written.renewed:
-                self._registered.add(
-                    lease.id
-                )  # Another replica gave up on it, but it has just been heard here.
-            elif lease.id not in seen:
+            if lease.id in stored.seen:
+                if stored.seen[lease.id] != lease.seen:
+                    lease.seen, lease.silence = stored.seen[lease.id], -lag
+            elif lease.id in written.renewed and lease.id not in stored.left:
+                # Another replica gave up on it, but it has just been heard here.
+                self._registered.add(lease.id)
+            else:
                 self._end(lease.id)
-            elif seen[lease.id] != lease.seen:
-                lease.seen, lease.silence = seen[lease.id], -lag
         return before != set(self.live.values())
 
     def _put(self, lease: Lease) -> None:

@@ -54,6 +54,7 @@ class Registry:
             self._leave(lease)
             return reply
         if lease and lease.fingerprint == fingerprint_of(beat.SerializeToString()):
+            _check_sender(lease, sender)
             self.leases.renew(lease, time.time())
         else:
             lease = await self._register(beat, sender)
@@ -136,8 +137,7 @@ class Registry:
         ips = await self._addresses.approve(beat.address, beat.tls)
         now = time.time()
         lease = await asyncio.to_thread(lease_from, beat, ips, now, now)
-        for listing in lease.listings:
-            sender.check_owns(listing.card)
+        _check_sender(lease, sender)
         self._held_by(beat)
         self._check_room(lease)
         self.leases.register(lease)
@@ -172,3 +172,11 @@ class Registry:
         examples = sum(len(card.examples) + len(card.counter_examples) for card in known.values())
         if examples > MAX_EXAMPLES:
             raise Overloaded(f"The router would hold {examples:,} examples; the limit is {MAX_EXAMPLES:,}.")
+
+
+def _check_sender(lease: Lease, sender: Identity) -> None:
+    """Also for a lease that came from the store, whose credential may have lost a name since."""
+    if lease.sender is not sender:
+        for listing in lease.listings:
+            sender.check_owns(listing.card)
+        lease.sender = sender

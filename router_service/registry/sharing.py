@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from sqlalchemy import Connection
@@ -25,15 +25,16 @@ _KNOWN_SECONDS = 86_400
 # Past this age a stored lease is not dialled after a restart: its address may be somebody else's by now.
 _TRUSTED_SECONDS = 300
 
+_Cards = dict[Key, tuple[Listing, float]]
+
 
 @dataclass
 class _Shared:
     """What the store holds. A part that has not changed is None."""
 
     revisions: dict[str, int]
-    seen: dict[str, float]
-    new_leases: list[Lease]
-    cards: dict[Key, tuple[Listing, float]] | None = None
+    leases: stored.StoredLeases
+    cards: list[stored.CardRow] | None = None
     controls: dict[str, stored.Control] | None = None
     lessons: list[tuple[str, str]] | None = None
 
@@ -50,26 +51,36 @@ class RegistrySharing:
     async def sync(self) -> None:
         """Leases age only here, so none ends while the store, which may hold its renewals, is down."""
         async with self._one_at_a_time:
-            leases = self._registry.leases
-            changes = leases.take_changes()
-            try:
-                if changes != stored.LeaseChanges() or not self._database.is_up:
-                    await self._database.write(stored.write_leases, changes)
-            except BaseException:
-                leases.put_back(changes)
-                raise
-            known = {lease.id: lease.fingerprint for lease in leases.live.values()}
-            self._take_in(changes, await self._database.read(_read, known, self.revisions))
+            await self._database.probe()
+            written = await self._write_changes()
+            known = {lease.id: lease.fingerprint for lease in self._registry.leases.live.values()}
+            shared = await self._database.read(_read, known, self.revisions)
+            # Checking thousands of cards can take longer than a transaction may.
+            has_cards = shared.leases.unknown or shared.cards
+            new_leases, cards = await asyncio.to_thread(_checked, shared) if has_cards else ([], {})
+            self._take_in(written, shared, new_leases, cards)
 
     async def forget_old_cards(self) -> None:
         live = {listing.key for lease in self._registry.leases.live.values() for listing in lease.listings}
-        await self._database.write(stored.age_cards, live, time.time(), time.time() - _KNOWN_SECONDS)
+        await self._database.write(stored.drop_old, live, time.time(), time.time() - _KNOWN_SECONDS)
 
-    def _take_in(self, written: stored.LeaseChanges, shared: _Shared) -> None:
+    async def _write_changes(self) -> stored.LeaseChanges:
+        changes = self._registry.leases.take_changes()
+        try:
+            if changes != stored.LeaseChanges():
+                await self._database.write(stored.write_leases, changes)
+        except BaseException:
+            self._registry.leases.put_back(changes)
+            raise
+        return changes
+
+    def _take_in(
+        self, written: stored.LeaseChanges, shared: _Shared, new_leases: Sequence[Lease], cards: _Cards
+    ) -> None:
         registry, leases, now = self._registry, self._registry.leases, time.monotonic()
-        changed = leases.merge(written, shared.seen, shared.new_leases, lag=2 * self._tick_seconds)
+        changed = leases.merge(written, shared.leases, new_leases, lag=2 * self._tick_seconds)
         if self._last_sync is None:
-            for lease in shared.new_leases:
+            for lease in new_leases:
                 if lease.seen < time.time() - _TRUSTED_SECONDS:
                     leases.expire(lease.id, lease.seen)
         else:
@@ -77,7 +88,7 @@ class RegistrySharing:
                 min(now - self._last_sync, 2 * self._tick_seconds), registry.routable_generation
             )
         if shared.cards is not None:
-            registry.stored_cards = shared.cards
+            registry.stored_cards = cards
         if shared.controls is not None:
             registry.controls = shared.controls
         if shared.lessons is not None:
@@ -90,11 +101,9 @@ class RegistrySharing:
 def _read(connection: Connection, known: Mapping[str, str], known_revisions: Mapping[str, int]) -> _Shared:
     current = revisions.current(connection)
     moved = {topic for topic, revision in current.items() if revision != known_revisions.get(topic)}
-    seen, rows = stored.read_leases(connection, known)
-    shared = _Shared(current, seen, [lease for row in rows if (lease := _lease(row))])
+    shared = _Shared(current, stored.read_leases(connection, known))
     if "cards" in moved:
-        cards = ((_listing(row), row.since) for row in stored.read_cards(connection))
-        shared.cards = {listing.key: (listing, since) for listing, since in cards if listing}
+        shared.cards = stored.read_cards(connection)
     if "controls" in moved:
         shared.controls = stored.read_controls(connection)
     if "lessons" in moved:
@@ -102,7 +111,11 @@ def _read(connection: Connection, known: Mapping[str, str], known_revisions: Map
     return shared
 
 
-# During an upgrade, a newer replica may accept what this one cannot use. That must not stop the rest.
+def _checked(shared: _Shared) -> tuple[list[Lease], _Cards]:
+    """During an upgrade, a newer replica may accept what this one cannot use. That must not stop the rest."""
+    leases = [lease for row in shared.leases.unknown if (lease := _lease(row))]
+    cards = {listing.key: (listing, row.since) for row in shared.cards or () if (listing := _listing(row))}
+    return leases, cards
 
 
 def _lease(row: stored.LeaseRow) -> Lease | None:

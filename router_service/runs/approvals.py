@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from expert_sdk.v1 import run_pb2 as pb
 from expert_sdk.v1.run_pb2 import Answer, Approval, Step
 from router_service.errors import BadRequest, Conflict, NotFound, WrongState
+from router_service.runs.records import has_ended
 from router_service.runs.steps import Problem, give_up, reopen
 
 
@@ -69,6 +70,13 @@ def decide(
     _apply(step, approval, verdict, now)
 
 
+def is_too_early(answer: Answer, approval_id: str) -> bool:
+    """Whether the approval is open while other steps still run."""
+    return answer.status == pb.STATUS_RUNNING and any(
+        approval_id in ("", approval.id) for _, approval in open_approvals(answer.steps)
+    )
+
+
 def expire(answer: Answer, now: float) -> bool:
     """True if any approval's time was up."""
     late = [(step, approval) for step, approval in open_approvals(answer.steps) if now >= _expiry(approval)]
@@ -83,13 +91,14 @@ def status_name(status: pb.Status.ValueType) -> str:
 
 def _named(answer: Answer, approval_id: str) -> tuple[Step, Approval]:
     every = [(step, approval) for step in answer.steps for approval in step.approvals]
+    for step, approval in every:
+        if approval.id == approval_id:
+            return step, approval
+    # Ending a run withdraws its open approvals.
+    if not every or (approval_id and has_ended(answer)):
+        raise WrongState(f"The run is {status_name(answer.status)}, not awaiting approval.")
     if approval_id:
-        for step, approval in every:
-            if approval.id == approval_id:
-                return step, approval
         raise NotFound(f"approval_id: the run has no approval {approval_id}.")
-    if not every:
-        raise WrongState(f"The run is {status_name(answer.status)}, and has never asked for approval.")
     if len(every) > 1:
         # A late or repeated decision would otherwise land on a question that its maker has not read.
         waiting = ", ".join(approval.id for _, approval in open_approvals(answer.steps)) or "none"

@@ -3,7 +3,7 @@
 import asyncio
 import secrets
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Coroutine, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -15,9 +15,12 @@ from router_service.errors import StoreDown
 from router_service.runs import approvals, records
 from router_service.runs.run import Run
 from router_service.runs.steps import Problem
+from router_service.settings import Settings
 from router_service.store import runs as stored
 from router_service.store.callers import key_of
 from router_service.store.database import Database
+
+Write = Callable[[Connection], None]
 
 
 class TakenOver(Exception):
@@ -35,11 +38,15 @@ def new_fence() -> str:
     return secrets.token_hex(8)
 
 
+def renewal_due(settings: Settings) -> float:
+    return time.time() + settings.heartbeat_seconds
+
+
 class Journal:
     def __init__(self, run: Run, database: Database, fence: str | None = None) -> None:
         """`fence` is given for a run that has been claimed from the store."""
         self.fence = fence or new_fence()
-        self.is_open = fence is not None
+        self.is_open = self.may_be_stored = fence is not None
         self.lost = False
         self._run = run
         self._database = database
@@ -47,13 +54,17 @@ class Journal:
         self._one_at_a_time = asyncio.Lock()
         self._writes: set[asyncio.Task[None]] = set()
 
-    async def save(self, release: bool = False) -> None:
-        """Stores the run as it stands. With `release`, any router may then take it at once."""
+    async def save(self) -> None:
+        """Stores the running run as it stands."""
         # A write outlives a cancelled waiter, so that the next one cannot overtake it.
-        await asyncio.shield(self._start(release))
+        await asyncio.shield(self._start(self._write(last=False)))
 
     def save_soon(self) -> None:
-        self._start(release=False)
+        self._start(self._write(last=False))
+
+    async def close(self, also: Write | None) -> None:
+        """Stores the run as ended, paused, or free for any router to take up, and `also` with it."""
+        await asyncio.shield(self._start(self._write(last=True, also=also)))
 
     async def abandon(self) -> None:
         async with self._one_at_a_time:
@@ -63,8 +74,8 @@ class Journal:
         self.lost = True
         self._run.stop(Problem.STOPPING)
 
-    def _start(self, release: bool) -> asyncio.Task[None]:
-        write = asyncio.create_task(self._write(release))
+    def _start(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        write = asyncio.create_task(work)
         self._writes.add(write)
         write.add_done_callback(self._forget)
         return write
@@ -74,7 +85,7 @@ class Journal:
         with suppress(asyncio.CancelledError, StoreDown, TakenOver, Repeated):
             write.result()
 
-    async def _write(self, release: bool) -> None:
+    async def _write(self, last: bool, also: Write | None = None) -> None:
         async with self._one_at_a_time:
             if self.lost:
                 raise TakenOver
@@ -86,10 +97,14 @@ class Journal:
                 if self._saved_steps.get(id) != hash(step)
             ]
             dropped = self._saved_steps.keys() - steps.keys() if running else set()
-            if running and self.is_open and not (changed or dropped or release):
+            if not (last or (running and (changed or dropped or not self.is_open))):
                 return
+            self._database.require_up()
+            self.may_be_stored = True
             first = None if self.is_open else self._first_columns()
-            if not await self._database.write(self._store, first, self._columns(release), changed, dropped):
+            if not await self._database.write(
+                self._store, first, self._columns(last), changed, dropped, also
+            ):
                 self.mark_lost()
                 raise TakenOver
             self.is_open = True
@@ -102,17 +117,19 @@ class Journal:
         columns: stored.Columns,
         steps: Sequence[stored.Columns],
         dropped: set[str],
+        also: Write | None,
     ) -> bool:
-        if first:
-            in_the_way = stored.open_run(connection, {**first, **columns}, steps)
-            if in_the_way is None:
-                return True
-            if in_the_way != self._run.id:
-                raise Repeated(in_the_way)
-        owned = stored.save(connection, self._run.id, self.fence, columns, steps)
-        if owned and dropped:
-            stored.drop_steps(connection, self._run.id, dropped)
-        return owned
+        id = self._run.id
+        in_the_way = stored.open_run(connection, {**first, **columns}, steps) if first else id
+        if in_the_way not in (None, id):
+            raise Repeated(str(in_the_way))
+        if in_the_way and not stored.save(connection, id, self.fence, columns, steps):
+            return False
+        if dropped:
+            stored.drop_steps(connection, id, dropped)
+        if also:
+            also(connection)
+        return True
 
     def _first_columns(self) -> dict[str, Any]:
         request = self._run.request
@@ -123,14 +140,14 @@ class Journal:
             "request_digest": records.request_digest(request) if request.request_id else None,
         }
 
-    def _columns(self, release: bool) -> dict[str, Any]:
+    def _columns(self, last: bool) -> dict[str, Any]:
         run, answer, now = self._run, self._run.answer, time.time()
         columns = records.standing(answer)
         if answer.status == pb.STATUS_RUNNING:
             heading = Answer(
                 **{field.name: value for field, value in answer.ListFields() if field.name != "steps"}
             )
-            due = now if release else now + run.settings.lease_seconds
+            due = stored.AT_ONCE if last else renewal_due(run.settings)
             return columns | {"answer": heading.SerializeToString(), "due": due}
         if answer.status == pb.STATUS_AWAITING_APPROVAL:
             notice = {"notify_due": now if run.settings.webhook_url else None, "notify_tries": 0}

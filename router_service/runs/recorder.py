@@ -8,6 +8,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any
 
+from router_service.errors import StoreDown
 from router_service.runs import records
 from router_service.runs.journal import Repeated, TakenOver
 from router_service.runs.run import Run
@@ -49,9 +50,13 @@ class Recorder:
     async def flush(self) -> None:
         async with self._one_at_a_time:
             while self._owed:
-                with suppress(TakenOver, Repeated):
-                    await self._owed[0]()
-                self._owed.popleft()
+                write = self._owed.popleft()
+                try:
+                    with suppress(TakenOver, Repeated):
+                        await write()
+                except (StoreDown, asyncio.CancelledError):
+                    self._owed.appendleft(write)
+                    raise
             rows = list(self._rows.values())
             for start in range(0, len(rows), _BATCH):
                 await self._database.write(stored.add_summaries, rows[start : start + _BATCH])

@@ -13,6 +13,7 @@ from expert_sdk.v1.expert_pb2 import Turn
 from expert_sdk.v1.router_pb2 import AskRequest
 from expert_sdk.v1.run_pb2 import Answer
 from router_service.runs.run import Run
+from router_service.store.tables import seconds_of
 
 # A model wrote these steps' reasons, so they may quote the request.
 _MODEL_REASONS = frozenset({"model_plan", "replan", "cycle_merged"})
@@ -59,8 +60,7 @@ def request_digest(request: AskRequest) -> str:
 
 
 def summary_of(answer: Answer) -> bytes:
-    summary = Answer()
-    summary.CopyFrom(answer)
+    summary = copy_of(answer)
     summary.text = summary.data = ""
     del summary.undone[:]
     for step in summary.steps:
@@ -86,7 +86,7 @@ def standing(answer: Answer) -> dict[str, Any]:
 
 
 def identity(answer: Answer) -> dict[str, Any]:
-    return {"id": answer.run_id, "caller": answer.caller, "started": answer.start_time.ToNanoseconds() / 1e9}
+    return {"id": answer.run_id, "caller": answer.caller, "started": seconds_of(answer.start_time)}
 
 
 def at_end(run: Run, now: float) -> dict[str, Any]:
@@ -99,6 +99,12 @@ def at_end(run: Run, now: float) -> dict[str, Any]:
         "inputs": Inputs.of(run).encode() if request.record else None,
         "text_expires": now + keep_seconds if wanted_later else None,
     }
+
+
+def copy_of(answer: Answer) -> Answer:
+    copy = Answer()
+    copy.CopyFrom(answer)
+    return copy
 
 
 def has_ended(answer: Answer) -> bool:

@@ -1,6 +1,7 @@
 """A request's way through the router: admit, recall, route, run, answer."""
 
 import asyncio
+import logging
 from collections.abc import Callable
 
 from opentelemetry.trace import Tracer
@@ -11,11 +12,11 @@ from expert_sdk.v1.router_pb2 import AskRequest, ExplainRequest, ExplainResponse
 from expert_sdk.v1.run_pb2 import Answer, Event
 from router_service.access.admission import Admission
 from router_service.dispatch.picker import Picker
-from router_service.errors import BadRequest, Conflict, OutOfTime, StoreDown
+from router_service.errors import BadRequest, Conflict, OutOfTime, Refusal, StoreDown
 from router_service.registry.registry import Registry
 from router_service.runs.journal import Journal, Repeated
 from router_service.runs.outbox import Deliver, Outbox
-from router_service.runs.records import request_digest
+from router_service.runs.records import copy_of, request_digest
 from router_service.runs.run import Run
 from router_service.service.call import Call
 from router_service.service.explaining import explanation
@@ -27,6 +28,8 @@ from router_service.settings import Settings
 from router_service.store import runs as stored
 from router_service.store.callers import MAX_TURNS
 from router_service.store.database import Database
+
+log = logging.getLogger(__name__)
 
 LONGEST_SECONDS = 86_400
 
@@ -85,9 +88,14 @@ class Asking:
     async def _detach(self, run: Run) -> Answer:
         accepted: asyncio.Future[Answer] = asyncio.get_running_loop().create_future()
 
+        call_span = run.span
+
         def accept(answer: Answer) -> None:
+            if answer is run.answer:
+                # The call's span ends with the reply, and the run goes on.
+                run.span = run.start_span("detached", call_span, run.route_reason)
             if not accepted.done():
-                accepted.set_result(Answer.FromString(answer.SerializeToString()))
+                accepted.set_result(copy_of(answer))
 
         async def serve() -> None:
             try:
@@ -95,6 +103,11 @@ class Asking:
             except Exception as error:
                 if not accepted.done():
                     accepted.set_exception(error)
+                elif not isinstance(error, Refusal):
+                    log.exception("A detached run failed inside the router.")
+            finally:
+                if run.span is not call_span:
+                    run.span.end()
 
         self._runner.spawn(serve())
         return await accepted

@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from opentelemetry import trace
@@ -16,14 +17,14 @@ from router_service.access.admission import Admission
 from router_service.access.identity import Identities
 from router_service.dispatch.performer import ask_to_retry
 from router_service.runs import approvals, records
-from router_service.runs.journal import Journal, new_fence
+from router_service.runs.journal import Journal, new_fence, renewal_due
 from router_service.runs.run import Run
 from router_service.runs.steps import NEVER_STARTED, Outcome, Problem, give_up, reopen
 from router_service.service.runner import Runner
 from router_service.settings import Settings
 from router_service.store import runs as stored
 from router_service.store.database import Database
-from router_service.store.runs import StoredRun
+from router_service.store.runs import Overdue, StoredRun
 from router_service.supervisor import answering
 
 log = logging.getLogger(__name__)
@@ -48,21 +49,28 @@ class Keeper:
         self._admission = admission
         self._runner = runner
         self._database = database
-        self._last_tick: float | None = None
-        self._claims_from = 0.0
+        self._last_tick = time.monotonic()
+        self._silences: dict[Overdue, float] = {}
 
     async def tick(self) -> None:
+        """An owner is given up on by counting ticks, so neither an outage nor a wrong clock can oust it."""
+        before, self._silences = self._silences, {}  # A tick that fails starts every count again.
         await self._renew_own()
-        overdue = await self._database.read(stored.overdue, time.time(), _CLAIMS_A_TICK)
-        now, lease = time.monotonic(), self._settings.lease_seconds
-        if self._last_tick and now - self._last_tick > lease / 2:
-            # After an outage every lease looks lapsed. Their owners get the first chance to renew.
-            self._claims_from = now + lease
-        self._last_tick = now
-        if now >= self._claims_from and not self._admission.stopping:
-            for run_id in overdue:
-                if run_id not in self._runner.active:
-                    await self.claim(run_id, _is_overdue)
+        overdue = await self._database.read(stored.overdue, time.time())
+        self._database.require_up()
+        now, beat = time.monotonic(), self._settings.heartbeat_seconds
+        passed, self._last_tick = min(now - self._last_tick, beat), now
+        silences = {run: before.get(run, -passed) + passed for run in overdue}
+        free = [
+            run
+            for run, silence in silences.items()
+            if run.id not in self._runner.active
+            and (not _has_owner(run) or silence >= self._settings.lease_seconds - beat)
+        ]
+        for run in free[:_CLAIMS_A_TICK]:
+            if not self._admission.stopping:
+                await self.claim(run.id, partial(_is_still_due, run.due))
+        self._silences = silences
 
     async def claim(self, run_id: str, prepare: Callable[[StoredRun], bool]) -> Answer | None:
         """Under the row's lock, `prepare` may edit the answer, raise, or say no. After a yes the run goes on here."""
@@ -77,15 +85,15 @@ class Keeper:
             return records.standing(found.answer) | {
                 "answer": found.answer.SerializeToString(),
                 "fence": fence,
-                "due": time.time() + self._settings.lease_seconds,
+                "due": renewal_due(self._settings),
                 "notify_due": None,
                 "takeovers": found.takeovers + was_running,
             }
 
-        found = await self._database.write(stored.change, run_id, take)
+        found = await self._database.write(stored.claim, run_id, take)
         if not found:
             return None
-        as_claimed = Answer.FromString(found.answer.SerializeToString())
+        as_claimed = records.copy_of(found.answer)
         if claimed:
             self._runner.spawn(self._resume(found, fence))
         return as_claimed
@@ -98,9 +106,7 @@ class Keeper:
         }
         if not owned:
             return
-        held = await self._database.write(
-            stored.renew, list(owned), time.time() + self._settings.lease_seconds
-        )
+        held = await self._database.write(stored.renew, list(owned), renewal_due(self._settings))
         for fence, run in owned.items():
             if held.get(fence):
                 run.stop(Problem.CANCELLED)
@@ -128,10 +134,15 @@ class Keeper:
             span.end()
 
 
-def _is_overdue(found: StoredRun) -> bool:
-    if found.due is None or found.due >= time.time():
+def _has_owner(run: Overdue) -> bool:
+    return run.status == pb.STATUS_RUNNING and run.due != stored.AT_ONCE
+
+
+def _is_still_due(due: float, found: StoredRun) -> bool:
+    if found.due != due:
         return False
-    return found.answer.status == pb.STATUS_RUNNING or approvals.expire(found.answer, time.time())
+    paused = found.answer.status == pb.STATUS_AWAITING_APPROVAL
+    return not paused or found.cancel_wanted or approvals.expire(found.answer, time.time())
 
 
 def _recover_steps(run: Run) -> None:

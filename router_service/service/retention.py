@@ -25,4 +25,5 @@ async def apply_retention(settings: Settings, database: Database, checkpoints: C
         pass
     await database.write(callers.drop_old, now - settings.conversation_seconds, now - FEEDBACK_SECONDS)
     await database.write(vectors.drop_unused, now)
+    await database.erase_deleted()
     await checkpoints.drop_ended()

@@ -16,7 +16,7 @@ from router_service.dispatch.choice import FEEDBACK_SCORES
 from router_service.errors import BadRequest, NotFound, Stopping, WrongState
 from router_service.runs import approvals
 from router_service.runs.recorder import FLUSH_SECONDS, Recorder
-from router_service.runs.records import Inputs, has_ended
+from router_service.runs.records import Inputs, copy_of, has_ended
 from router_service.runs.steps import Problem
 from router_service.service.asking import Asking
 from router_service.service.call import Call
@@ -31,6 +31,7 @@ from router_service.store.runs import StoredRun
 MAX_WATCHERS = 512
 MAX_LISTED = 1_000
 _CANCEL_WAIT_SECONDS = 3
+_PAUSE_WAIT_SECONDS = 10
 
 
 class RunDesk:
@@ -60,7 +61,7 @@ class RunDesk:
         if run and not (run.journal and run.journal.lost) and reader.may_see(run.caller.name):
             if run.answer.status == pb.STATUS_RUNNING:
                 run.stamp_duration()
-                return Answer.FromString(run.answer.SerializeToString())
+                return copy_of(run.answer)
             while self._runner.active.get(run_id) is run:  # noqa: ASYNC110
                 await asyncio.sleep(0.005)
         return (await self._load(run_id, reader)).answer
@@ -94,17 +95,11 @@ class RunDesk:
             run.stop(Problem.CANCELLED)
         else:
             try:
-                await self._database.write(stored.change, run_id, lambda _: {"cancel_wanted": True})
+                await self._database.write(stored.want_cancel, run_id)
             finally:
                 if run:
                     run.stop(Problem.CANCELLED)
-        give_up_at = time.monotonic() + _CANCEL_WAIT_SECONDS
-        while not has_ended(answer) and time.monotonic() < give_up_at:
-            if answer.status == pb.STATUS_AWAITING_APPROVAL:
-                await self._claim(run_id, lambda found: found.answer.status == pb.STATUS_AWAITING_APPROVAL)
-            await asyncio.sleep(0.02)
-            answer = await self.get(run_id, caller)
-        return answer
+        return await self._wait_for(has_ended, run_id, caller, _CANCEL_WAIT_SECONDS)
 
     async def decide(self, request: DecideRequest, operator: Identity) -> Answer:
         if request.verdict not in (pb.VERDICT_APPROVED, pb.VERDICT_REJECTED):
@@ -114,16 +109,30 @@ class RunDesk:
         check_length("comment", request.comment, MAX_NOTE_CHARS)
         by = f"{request.person} (as {operator.name})" if request.person else operator.name
 
+        def decide_in(answer: Answer) -> None:
+            approvals.decide(answer, request.approval_id, request.verdict, by, request.comment, time.time())
+
         def apply(found: StoredRun) -> bool:
-            approvals.decide(
-                found.answer, request.approval_id, request.verdict, by, request.comment, time.time()
-            )
+            decide_in(found.answer)
+            if found.cancel_wanted:
+                raise WrongState("The run is being cancelled.")
             return True
 
-        seen = await self.get(request.run_id, operator)
-        if not any(step.approvals for step in seen.steps):
-            approvals.decide(seen, request.approval_id, request.verdict, by, request.comment, time.time())
-        return await self._claim(request.run_id, apply)
+        # Of several open approvals, the second can be decided once the first one's step has finished.
+        seen = await self._wait_for(
+            lambda answer: not approvals.is_too_early(answer, request.approval_id),
+            request.run_id,
+            operator,
+            _PAUSE_WAIT_SECONDS,
+        )
+        decide_in(seen)  # On a copy, for its refusal: a run that never paused may have no row to claim.
+        if self._admission.stopping:
+            raise Stopping("This router is stopping. Nothing was changed: send it again.")
+        # Once the claim is stored the run must go on, whether or not its caller waits.
+        answer = await asyncio.shield(self._runner.spawn(self._keeper.claim(request.run_id, apply)))
+        if answer is None:
+            raise _no_such_run(request.run_id)
+        return answer
 
     async def send_feedback(self, request: SendFeedbackRequest, caller: Identity) -> None:
         if request.feedback not in FEEDBACK_SCORES:
@@ -157,14 +166,16 @@ class RunDesk:
         )
         return ReplayRunResponse(recorded=found.answer, today=today)
 
-    async def _claim(self, run_id: str, prepare: Callable[[StoredRun], bool]) -> Answer:
-        if self._admission.stopping:
-            raise Stopping("This router is stopping. Nothing was changed: send it again.")
-        # Once the claim is stored the run must go on, whether or not its caller waits.
-        answer = await asyncio.shield(self._runner.spawn(self._keeper.claim(run_id, prepare)))
-        if answer is None:
-            raise _no_such_run(run_id)
-        return answer
+    async def _wait_for(
+        self, wanted: Callable[[Answer], bool], run_id: str, reader: Identity, seconds: float
+    ) -> Answer:
+        """The run when it is as wanted, or as it stands when the time is up."""
+        until, pause = time.monotonic() + seconds, 0.01
+        while True:
+            answer = await self.get(run_id, reader)
+            if wanted(answer) or time.monotonic() >= until:
+                return answer
+            await asyncio.sleep(pause := min(1.5 * pause, 0.2))
 
     async def _load(self, run_id: str, reader: Identity) -> StoredRun:
         def visible(connection: Connection) -> StoredRun | None:

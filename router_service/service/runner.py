@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
+from functools import partial
 from typing import Any, TypeVar
 
 from expert_sdk import tracing
@@ -14,7 +15,7 @@ from router_service.runs.journal import Journal, TakenOver
 from router_service.runs.recorder import Recorder
 from router_service.runs.run import Run
 from router_service.runs.steps import Problem
-from router_service.service.memory import Memory
+from router_service.service.memory import Memory, turn_write
 from router_service.store.database import Database
 from router_service.supervisor import answering
 from router_service.supervisor.graph import Supervisor
@@ -40,9 +41,8 @@ class Runner:
     ) -> None:
         self.active: dict[str, Run] = {}
         self.background: set[asyncio.Task[Any]] = set()
-        self.observers: list[
-            Callable[[Run], None]
-        ] = []  # told of each run that ends or pauses; must not wait
+        # Told of each run that ends or pauses. They must not wait.
+        self.observers: list[Callable[[Run], None]] = []
         self._scheduler = scheduler
         self._supervisor = supervisor
         self._memory = memory
@@ -67,7 +67,9 @@ class Runner:
         except StoreDown:
             self._interrupted(run, Problem.STORE_DOWN)
         except asyncio.CancelledError:
-            self._interrupted(run, run.stopped_for or Problem.CANCELLED)
+            # Either the caller has gone or, where there is none, the router is closing.
+            cause = Problem.STOPPING if _is_unattended(run) else Problem.CANCELLED
+            self._interrupted(run, run.stopped_for or cause)
             self.spawn(self._finish(run))
             raise
         except Exception:
@@ -88,11 +90,10 @@ class Runner:
 
     async def withdraw(self, run: Run) -> None:
         """The caller is told that its request was not taken, so no router may resume it."""
-        if run.journal:
+        if run.journal and run.journal.may_be_stored:
             self._recorder.owe(run.journal.abandon)
-            if self._database.is_up:
-                with suppress(StoreDown):
-                    await self._recorder.flush()
+            with suppress(StoreDown):
+                await self._recorder.flush()
 
     async def _work(self, run: Run) -> None:
         if run.answer.status != pb.STATUS_RUNNING:
@@ -110,7 +111,7 @@ class Runner:
         if run.answer.status != pb.STATUS_RUNNING:
             return
         # A durable run stays running, for this router or another to take up.
-        handed_on = problem is Problem.STOPPING or (problem is Problem.STORE_DOWN and run.resumed)
+        handed_on = problem is Problem.STOPPING or (problem is Problem.STORE_DOWN and _is_unattended(run))
         if not (handed_on and run.journal and run.journal.is_open):
             answering.break_off(run, problem)
 
@@ -123,7 +124,6 @@ class Runner:
                 await self._close_journal(run, run.journal)
             else:
                 self._recorder.add(run)
-            if run.request.conversation and run.answer.status != pb.STATUS_RUNNING:
                 await self._memory.remember(run)
         finally:
             if self.active.get(run.id) is run:
@@ -132,14 +132,18 @@ class Runner:
 
     async def _close_journal(self, run: Run, journal: Journal) -> None:
         try:
-            await journal.save(release=True)
+            await journal.close(turn_write(run))
         except TakenOver:
             # The new owner's outcome is the one that counts.
-            run.answer.status, run.answer.text = pb.STATUS_RUNNING, ""
+            run.answer.status, run.answer.text, run.answer.data = pb.STATUS_RUNNING, "", ""
+            del run.answer.undone[:]
         except StoreDown:
-            if run.answer.status == pb.STATUS_AWAITING_APPROVAL and not run.resumed:
+            if run.answer.status == pb.STATUS_AWAITING_APPROVAL and not _is_unattended(run):
                 answering.break_off(run, Problem.STORE_DOWN)
-            self._recorder.owe(journal.save)
+            if journal.may_be_stored:
+                self._recorder.owe(partial(journal.close, turn_write(run)))
+            else:
+                self._recorder.add(run)
 
     def _report(self, run: Run) -> None:
         answer = run.answer
@@ -152,7 +156,8 @@ class Runner:
             "caller": answer.caller,
             "cost": answer.cost,
         }
-        run.span.set_attributes(fields)
+        if run.span.is_recording():  # A call's span ends when its caller goes.
+            run.span.set_attributes(fields)
         if log.isEnabledFor(logging.INFO):
             rest = {
                 "experts": [step.expert for step in run.steps],
@@ -163,7 +168,11 @@ class Runner:
             observe(run)
 
 
+def _is_unattended(run: Run) -> bool:
+    return run.resumed or run.request.detach
+
+
 def _found_no_room(run: Run) -> bool:
     if len(run.steps) != 1 or run.steps[0].problem_code != Problem.BUSY:
         return False
-    return run.steps[0].status == pb.STEP_STATUS_SKIPPED and not (run.resumed or run.request.detach)
+    return run.steps[0].status == pb.STEP_STATUS_SKIPPED and not _is_unattended(run)

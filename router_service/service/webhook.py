@@ -26,7 +26,9 @@ async def notify_due(settings: Settings, client: httpx.AsyncClient, database: Da
 
     async def notify(run_id: str, tries: int) -> None:
         found = await database.read(stored.load, run_id)
-        delivered = not found or await _post(settings, client, found.answer)
+        if not found or found.answer.status != pb.STATUS_AWAITING_APPROVAL:
+            return
+        delivered = await _post(settings, client, found.answer)
         # It is tried until it is delivered or the run stops waiting.
         again = None if delivered else time.time() + min(2 ** min(tries - 1, 16), _LONGEST_WAIT_SECONDS)
         await database.write(stored.reschedule_notification, run_id, claimed_until, again)

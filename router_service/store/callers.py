@@ -8,7 +8,7 @@ from sqlalchemy import Connection, bindparam, delete, func, select
 from expert_sdk.v1.expert_pb2 import Turn
 from router_service.errors import BadRequest
 from router_service.store import revisions
-from router_service.store.database import upsert
+from router_service.store.database import take_turns, upsert
 from router_service.store.tables import feedback, preferences, turns
 
 MAX_TURNS = 5
@@ -66,6 +66,7 @@ def update_preferences(
 def add_feedback(
     connection: Connection, run_id: str, experts: Collection[str], score: float, now: float
 ) -> None:
+    take_turns(connection, "feedback")
     revisions.bump(connection, "feedback")
     rows = [{"run_id": run_id, "expert": expert, "score": score, "created": now} for expert in experts]
     connection.execute(upsert(connection, feedback, "score", "created"), rows)
@@ -83,6 +84,7 @@ def feedback_totals(connection: Connection, since: float) -> dict[str, tuple[int
 
 
 def drop_old(connection: Connection, turns_before: float, feedback_before: float) -> None:
+    take_turns(connection, "feedback")
     connection.execute(delete(turns).where(turns.c.created < turns_before))
     if connection.execute(delete(feedback).where(feedback.c.created < feedback_before)).rowcount:
         revisions.bump(connection, "feedback")

@@ -2,17 +2,22 @@
 
 import asyncio
 import logging
-import os
+import math
 import sqlite3
+import time
+import zlib
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from contextlib import closing
+from functools import cache, partial
+from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from sqlalchemy import URL, Connection, Engine, Insert, Table, create_engine, event, exc, make_url
 from sqlalchemy.dialects import postgresql, sqlite
 
 from router_service.errors import SetupError, StoreDown
+from router_service.store.tables import revisions
 
 log = logging.getLogger(__name__)
 
@@ -21,7 +26,9 @@ T = TypeVar("T")
 
 WAIT_SECONDS = 5
 _POSTGRES_CONNECTIONS = 8
-POSTGRES_TIMEOUTS = {"connect_timeout": 3, "tcp_user_timeout": 10_000, "keepalives_idle": 10}
+_POSTGRES_TIMEOUTS = {"connect_timeout": 3, "tcp_user_timeout": 10_000, "keepalives_idle": 10}
+_DOWN = "The router's store is down, and this call needs it. Try again shortly."
+_TOO_SLOW = f"no reply in {WAIT_SECONDS} s"
 
 
 class Database:
@@ -44,19 +51,33 @@ class Database:
     async def read(
         self, query: Callable[Concatenate[Connection, P], T], /, *args: P.args, **kwargs: P.kwargs
     ) -> T:
-        return await self._in_thread(
-            self._readers, lambda: self.transact(lambda c: query(c, *args, **kwargs), False)
-        )
+        """Tried even while the store is down, since a full disk can still be read."""
+        return await self._in_thread(lambda connection: query(connection, *args, **kwargs), writes=False)
 
     async def write(
         self, query: Callable[Concatenate[Connection, P], T], /, *args: P.args, **kwargs: P.kwargs
     ) -> T:
-        """After StoreDown the write may still have happened."""
-        return await self._in_thread(
-            self._writers, lambda: self.transact(lambda c: query(c, *args, **kwargs), True)
-        )
+        """After StoreDown the write may still have happened, but it cannot land on top of a later one."""
+        self.require_up()
+        return await self._in_thread(lambda connection: query(connection, *args, **kwargs), writes=True)
 
-    def transact(self, query: Callable[[Connection], T], writes: bool) -> T:
+    def require_up(self) -> None:
+        if not self.is_up:
+            raise StoreDown(_DOWN)
+
+    async def probe(self) -> None:
+        """The only write that is tried during an outage, and the only way out of one. Raises StoreDown."""
+        if not self.is_up:
+            await self._in_thread(_change_something, writes=True)
+            self.is_up = True
+            log.info("The store is back.")
+
+    async def erase_deleted(self) -> None:
+        """SQLite zeroes what is deleted, but its write-ahead log holds copies until it is emptied."""
+        if self.is_sqlite:
+            await asyncio.get_running_loop().run_in_executor(self._writers, self._empty_log)
+
+    def transact(self, query: Callable[[Connection], T], writes: bool, deadline: float = math.inf) -> T:
         """Blocks."""
         try:
             with self.engine.begin() as connection:
@@ -64,30 +85,63 @@ class Database:
                     # A reader that turns into a writer fails at once, where IMMEDIATE waits its turn.
                     connection.exec_driver_sql("BEGIN IMMEDIATE" if writes else "BEGIN")
                 result = query(connection)
+                if time.monotonic() > deadline:
+                    raise self._outage(_TOO_SLOW)  # Its caller has moved on, so it must not commit.
+                return result
+        except (exc.IntegrityError, exc.DataError):
+            raise  # One query's fault, which must not stop the others.
         except (exc.DBAPIError, exc.TimeoutError) as error:
-            raise self._outage(str(getattr(error, "orig", error)).partition("\n")[0]) from None
-        if not self.is_up and writes:
-            self.is_up = True
-            log.info("The store is back.")
-        return result
+            raise self._outage(cause_of(error)) from None
 
     def close(self) -> None:
         for threads in (self._writers, self._readers):
             threads.shutdown(wait=False, cancel_futures=True)
         self.engine.dispose()
 
-    async def _in_thread(self, threads: ThreadPoolExecutor, work: Callable[[], T]) -> T:
+    async def _in_thread(self, query: Callable[[Connection], T], writes: bool) -> T:
+        threads = self._writers if writes else self._readers
+        work = partial(self.transact, query, writes, time.monotonic() + WAIT_SECONDS)
         try:
             async with asyncio.timeout(WAIT_SECONDS):
                 return await asyncio.get_running_loop().run_in_executor(threads, work)
         except TimeoutError:
-            raise self._outage(f"no reply in {WAIT_SECONDS} s") from None
+            raise self._outage(_TOO_SLOW) from None
+
+    def _empty_log(self) -> None:
+        try:
+            # It gives way to a long reader, such as a backup, rather than hold up the writes behind it.
+            with closing(sqlite3.connect(str(self.url.database), timeout=0.1)) as connection:
+                connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        except sqlite3.Error as error:
+            log.debug("The store's log was not emptied: %s", error)
 
     def _outage(self, cause: str) -> StoreDown:
         if self.is_up:
             self.is_up = False
             log.error("The store is down (%s). Requests that do not need it go on.", cause)
-        return StoreDown("The router's store is down, and this call needs it. Try again shortly.")
+        return StoreDown(_DOWN)
+
+
+def cause_of(error: Exception) -> str:
+    """The driver's first line, without the statement."""
+    return str(getattr(error, "orig", error)).partition("\n")[0]
+
+
+def postgres_timeouts(url: URL) -> dict[str, int]:
+    return {name: value for name, value in _POSTGRES_TIMEOUTS.items() if name not in url.query}
+
+
+def take_turns(connection: Connection, job: str) -> None:
+    """For transactions that change many rows in no common order, and could deadlock between replicas."""
+    if connection.dialect.name != "sqlite":
+        connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({zlib.crc32(job.encode())})")
+
+
+def _change_something(connection: Connection) -> None:
+    """A transaction that changes nothing succeeds even on a full disk."""
+    connection.execute(
+        upsert(connection, revisions, "revision"), {"topic": "probe", "revision": time.time_ns()}
+    )
 
 
 def upsert(connection: Connection, table: Table, *replaced: str) -> Insert:
@@ -119,7 +173,7 @@ def _parse(text: str) -> URL:
 def _sqlite_engine(url: URL) -> Engine:
     try:
         # It holds callers' text and instances' secrets, so only its owner may read it.
-        os.close(os.open(str(url.database), os.O_CREAT | os.O_RDWR, 0o600))
+        Path(str(url.database)).touch(0o600)
     except OSError as error:
         raise SetupError(f"Cannot open the store {url.database}: {error.strerror}.") from None
     engine = create_engine(url, connect_args={"timeout": WAIT_SECONDS}, hide_parameters=True)
@@ -137,7 +191,7 @@ def _sqlite_engine(url: URL) -> Engine:
 def _postgres_engine(url: URL) -> Engine:
     engine = create_engine(
         url.set(drivername="postgresql+psycopg"),
-        connect_args={name: value for name, value in POSTGRES_TIMEOUTS.items() if name not in url.query},
+        connect_args=postgres_timeouts(url),
         pool_size=_POSTGRES_CONNECTIONS,
         pool_pre_ping=True,
         pool_timeout=WAIT_SECONDS,

@@ -1,6 +1,7 @@
 """Brings a store up to today's schema, however many routers start at once."""
 
 import fcntl
+import os
 import sqlite3
 import time
 from collections.abc import Iterator
@@ -10,7 +11,7 @@ from pathlib import Path
 from sqlalchemy import exc, inspect
 
 from router_service.errors import SetupError
-from router_service.store.database import Database
+from router_service.store.database import Database, cause_of
 
 LATEST = "0001"
 MIGRATIONS = Path(__file__).parent / "migrations"
@@ -21,6 +22,10 @@ def migrate(database: Database) -> None:
     """Blocks."""
     try:
         with setup_lock(database), database.engine.begin() as connection:
+            if database.is_sqlite:
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            else:
+                connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = 0")
             has_version = inspect(connection).has_table("expert_router_version")
             query = "SELECT version_num FROM expert_router_version"
             version = connection.exec_driver_sql(query).scalar() if has_version else None
@@ -35,24 +40,28 @@ def migrate(database: Database) -> None:
             from alembic import command
             from alembic.config import Config
 
-            if database.is_sqlite:
-                connection.exec_driver_sql("BEGIN IMMEDIATE")
             config = Config(attributes={"connection": connection})
             config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
             command.upgrade(config, LATEST)
     except (exc.DBAPIError, sqlite3.Error) as error:
-        cause = str(getattr(error, "orig", error)).partition("\n")[0]
-        raise SetupError(f"Cannot open the store {database}: {cause}") from None
+        raise cannot_open(database, error) from None
+
+
+def cannot_open(database: Database, error: Exception) -> SetupError:
+    return SetupError(f"Cannot open the store {database}: {cause_of(error)}")
 
 
 @contextmanager
 def setup_lock(database: Database) -> Iterator[None]:
     """Held by one router at a time."""
     if database.is_sqlite:
-        # Not the database itself: closing any handle on that drops SQLite's own locks.
-        with open(f"{database.url.database}-setup", "w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
+        # Its folder, because closing any handle on the database itself drops SQLite's own locks.
+        folder = os.open(Path(str(database.url.database)).resolve().parent, os.O_RDONLY)
+        try:
+            fcntl.flock(folder, fcntl.LOCK_EX)
             yield
+        finally:
+            os.close(folder)
         return
     with database.engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
         # Polled, because LangGraph builds indexes concurrently, which waits for any session blocked on a lock.

@@ -9,10 +9,11 @@ from sqlalchemy import Connection, bindparam, delete, func, select, update
 from expert_sdk.v1.admin_pb2 import Lesson
 from router_service.errors import BadRequest, NotFound
 from router_service.store import revisions
-from router_service.store.database import upsert
-from router_service.store.tables import cards, controls, leases, lessons, rollouts
+from router_service.store.database import take_turns, upsert
+from router_service.store.tables import cards, controls, leases, lessons, rollouts, seconds_of
 
 MAX_LESSONS = 10_000
+_LEFT_SECONDS = 60
 
 
 class LeaseRow(NamedTuple):
@@ -30,6 +31,12 @@ class CardRow(NamedTuple):
     card: bytes
     since: float
     seen: float
+
+
+class StoredLeases(NamedTuple):
+    seen: dict[str, float]  # when each live lease was last renewed
+    left: set[str]
+    unknown: list[LeaseRow]
 
 
 class Control(NamedTuple):
@@ -50,15 +57,15 @@ class LeaseChanges:
 
 _RENEW = update(leases).where(leases.c.instance_id == bindparam("id")).values(seen=bindparam("at"))
 _EXPIRE = delete(leases).where(leases.c.instance_id == bindparam("id"), leases.c.seen == bindparam("at"))
+# The row stays for a while, so that a replica which heard a beat just before does not bring the lease back.
+_LEAVE = update(leases).values(fingerprint="", heartbeat=b"")
 _BEATS = select(leases.c.instance_id, leases.c.fingerprint, leases.c.seen)
 
 
 def write_leases(connection: Connection, changes: LeaseChanges) -> None:
-    if connection.dialect.name != "sqlite":
-        # Replicas write overlapping rows in no common order, which could deadlock.
-        connection.exec_driver_sql("LOCK TABLE leases IN SHARE ROW EXCLUSIVE MODE")
+    take_turns(connection, "registry")
     if changes.left:
-        connection.execute(delete(leases).where(leases.c.instance_id.in_(changes.left)))
+        connection.execute(_LEAVE.where(leases.c.instance_id.in_(changes.left)))
     for statement, times in ((_EXPIRE, changes.expired), (_RENEW, changes.renewed)):
         if times:
             connection.execute(statement, [{"id": id, "at": at} for id, at in times.items()])
@@ -72,32 +79,40 @@ def write_leases(connection: Connection, changes: LeaseChanges) -> None:
         )
 
 
-def read_leases(connection: Connection, known: Mapping[str, str]) -> tuple[dict[str, float], list[LeaseRow]]:
-    """When each lease was last renewed, and in full those whose fingerprint is not the known one."""
+def read_leases(connection: Connection, known: Mapping[str, str]) -> StoredLeases:
+    """Only leases whose fingerprint is not the known one are read in full."""
     beats = connection.execute(_BEATS).all()
-    unknown = [id for id, fingerprint, _ in beats if known.get(id) != fingerprint]
-    rows = connection.execute(select(leases).where(leases.c.instance_id.in_(unknown))) if unknown else ()
-    return {id: seen for id, _, seen in beats}, [LeaseRow(*row) for row in rows]
+    found = StoredLeases(
+        {id: seen for id, fingerprint, seen in beats if fingerprint},
+        {id for id, fingerprint, _ in beats if not fingerprint},
+        [],
+    )
+    if unknown := [id for id, fingerprint, _ in beats if fingerprint not in ("", known.get(id))]:
+        rows = connection.execute(select(leases).where(leases.c.instance_id.in_(unknown)))
+        found.unknown.extend(LeaseRow(*row) for row in rows)
+    return found
 
 
 def read_cards(connection: Connection) -> list[CardRow]:
     return [CardRow(*row) for row in connection.execute(select(cards))]
 
 
-def age_cards(
+def drop_old(
     connection: Connection, live: Collection[tuple[str, str]], now: float, forget_before: float
 ) -> None:
+    """Forgets cards that have not been `live` since `forget_before`, and instances that have left."""
+    take_turns(connection, "registry")
+    connection.execute(delete(leases).where(leases.c.fingerprint == "", leases.c.seen < now - _LEFT_SECONDS))
     if live:
         touch = update(cards).where(cards.c.name == bindparam("n"), cards.c.version == bindparam("v"))
-        connection.execute(
-            touch.values(seen=now), [{"n": name, "v": version} for name, version in sorted(live)]
-        )
+        connection.execute(touch.values(seen=now), [{"n": name, "v": version} for name, version in live])
     if connection.execute(delete(cards).where(cards.c.seen < forget_before)).rowcount:
         connection.execute(delete(rollouts).where(rollouts.c.expert.not_in(select(cards.c.name))))
         revisions.bump(connection, "cards")
 
 
 def remove_expert(connection: Connection, name: str) -> None:
+    take_turns(connection, "registry")
     revisions.bump(connection, "cards")
     connection.execute(delete(cards).where(cards.c.name == name))
     connection.execute(delete(rollouts).where(rollouts.c.expert == name))
@@ -127,7 +142,7 @@ def add_lesson(connection: Connection, lesson: Lesson) -> None:
         raise BadRequest(
             f"The router holds {MAX_LESSONS:,} lessons, which is its limit. Move some into cards."
         )
-    created = lesson.create_time.ToNanoseconds() / 1e9
+    created = seconds_of(lesson.create_time)
     row = {"id": lesson.id, "lesson": lesson.SerializeToString(), "created": created}
     connection.execute(upsert(connection, lessons, "lesson", "created"), row)
 

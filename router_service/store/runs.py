@@ -7,19 +7,30 @@ by an owner presents it, so a router that was frozen and has lost the run can ch
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, bindparam, delete, func, select, update
+from sqlalchemy import Connection, Update, bindparam, delete, func, select, update
 
 from expert_sdk.v1.admin_pb2 import ListRunsRequest
-from expert_sdk.v1.run_pb2 import STATUS_RUNNING, Answer, Step
-from router_service.store.database import upsert
-from router_service.store.tables import runs, steps, threads
+from expert_sdk.v1.run_pb2 import STATUS_AWAITING_APPROVAL, STATUS_RUNNING, Answer, Step
+from router_service.store.database import take_turns, upsert
+from router_service.store.tables import runs, seconds_of, steps, threads
 
 Columns = Mapping[str, Any]
 
-_DELETES_A_BATCH = 5_000
+AT_ONCE = 0.0  # as a run's `due`: any router may take it up without waiting
+
+_DELETES_A_BATCH = 2_000
+_MOST_OVERDUE = 10_000
+_FIRST_PAUSE_SECONDS = 600
+_COUNTED = {"preserve_rowcount": True}
 _OWNED = update(runs).where(runs.c.id == bindparam("run"), runs.c.fence == bindparam("held"))
 _DROP_STEPS = delete(steps).where(steps.c.run_id == bindparam("run"))
 _RUN = select(runs).where(runs.c.id == bindparam("run"))
+_OVERDUE = (
+    select(runs.c.id, runs.c.due, runs.c.status)
+    .where(runs.c.due < bindparam("now"))
+    .order_by(runs.c.due)
+    .limit(_MOST_OVERDUE)
+)
 _STEPS = select(steps.c.step).where(steps.c.run_id == bindparam("run")).order_by(steps.c.position)
 
 
@@ -32,17 +43,26 @@ class StoredRun(NamedTuple):
     takeovers: int
 
 
+class Overdue(NamedTuple):
+    id: str
+    due: float
+    status: int
+
+
 def add_summaries(connection: Connection, rows: Sequence[Columns]) -> None:
     connection.execute(upsert(connection, runs), rows)
 
 
 def open_run(connection: Connection, row: Columns, step_rows: Sequence[Columns]) -> str | None:
     """None if it was added. Else the id of the run in its way: itself, or the one that holds its request id."""
-    if connection.execute(upsert(connection, runs).returning(runs.c.id), row).first():
-        _save_steps(connection, step_rows)
-        return None
-    holder = select(runs.c.id).where(runs.c.request_key == row["request_key"])
-    return str(connection.execute(holder).scalar_one() if row["request_key"] else row["id"])
+    holder = select(runs.c.id).where(
+        runs.c.request_key == row["request_key"] if row["request_key"] else runs.c.id == row["id"]
+    )
+    while not connection.execute(upsert(connection, runs), row, execution_options=_COUNTED).rowcount:
+        if in_the_way := connection.scalar(holder):  # Else it has been withdrawn just now.
+            return str(in_the_way)
+    _save_steps(connection, step_rows)
+    return None
 
 
 def save(connection: Connection, id: str, fence: str, row: Columns, step_rows: Sequence[Columns]) -> bool:
@@ -53,7 +73,20 @@ def save(connection: Connection, id: str, fence: str, row: Columns, step_rows: S
         _save_steps(connection, step_rows)
     else:
         connection.execute(_DROP_STEPS, {"run": id})
+    if row["status"] == STATUS_AWAITING_APPROVAL:
+        connection.execute(_end_pause_if_cancelled(id))
     return True
+
+
+def want_cancel(connection: Connection, id: str) -> None:
+    """Its owner learns of it when it renews. A paused run has none, so it falls due."""
+    connection.execute(update(runs).where(runs.c.id == id).values(cancel_wanted=True))
+    connection.execute(_end_pause_if_cancelled(id))
+
+
+def _end_pause_if_cancelled(id: str) -> Update:
+    cancelled = (runs.c.id == id, runs.c.status == STATUS_AWAITING_APPROVAL, runs.c.cancel_wanted)
+    return update(runs).where(*cancelled).values(due=AT_ONCE, notify_due=None)
 
 
 def _save_steps(connection: Connection, rows: Sequence[Columns]) -> None:
@@ -86,11 +119,15 @@ def load(connection: Connection, id: str, lock: bool = False) -> StoredRun | Non
     )
 
 
-def change(connection: Connection, id: str, how: Callable[[StoredRun], Columns | None]) -> StoredRun | None:
-    """Under the row's lock, so that of simultaneous changes each sees the one before. `how` may edit the answer."""
+def claim(connection: Connection, id: str, how: Callable[[StoredRun], Columns | None]) -> StoredRun | None:
+    """Under the row's lock, so that of simultaneous claims each sees the one before.
+
+    `how` may edit the answer. It returns the new columns, with the whole answer among them, or None.
+    """
     stored = load(connection, id, lock=True)
     if stored and (columns := how(stored)):
         connection.execute(update(runs).where(runs.c.id == id).values(**columns))
+        connection.execute(_DROP_STEPS, {"run": id})
     return stored
 
 
@@ -103,17 +140,16 @@ def renew(connection: Connection, fences: Collection[str], due: float) -> dict[s
     }
 
 
-def overdue(connection: Connection, now: float, most: int) -> Sequence[str]:
-    """Runs whose owner has gone quiet, or whose approval has expired."""
-    return connection.scalars(
-        select(runs.c.id).where(runs.c.due < now).order_by(runs.c.due).limit(most)
-    ).all()
+def overdue(connection: Connection, now: float) -> list[Overdue]:
+    """Runs whose owner has missed a renewal or let go, or whose wait for approval is over."""
+    return [Overdue(*row) for row in connection.execute(_OVERDUE, {"now": now})]
 
 
 def claim_notifications(
     connection: Connection, now: float, retry_at: float, most: int
 ) -> Sequence[tuple[str, int]]:
     """Paused runs whose webhook is due, with their tries so far. They fall due again at `retry_at`."""
+    take_turns(connection, "notifications")
     due = runs.c.notify_due < now
     claim = update(runs).where(due, runs.c.id.in_(select(runs.c.id).where(due).limit(most)))
     claim = claim.values(notify_due=retry_at, notify_tries=runs.c.notify_tries + 1)
@@ -136,9 +172,9 @@ def search(connection: Connection, wanted: ListRunsRequest, limit: int) -> list[
         # Not LIKE, which ignores case on SQLite alone.
         query = query.where(func.replace(runs.c.experts, f" {wanted.expert} ", "") != runs.c.experts)
     if wanted.HasField("since"):
-        query = query.where(runs.c.started >= wanted.since.ToNanoseconds() / 1e9)
+        query = query.where(runs.c.started >= seconds_of(wanted.since))
     if wanted.HasField("before"):
-        query = query.where(runs.c.started < wanted.before.ToNanoseconds() / 1e9)
+        query = query.where(runs.c.started < seconds_of(wanted.before))
     return [Answer.FromString(summary) for summary in connection.scalars(query)]
 
 
@@ -152,6 +188,7 @@ def retention_cutoff(connection: Connection, not_before: float, most: int) -> fl
 
 def drop_old(connection: Connection, now: float, started_before: float) -> bool:
     """One batch. Running and paused runs are spared, and so is text until its time. True if more is left."""
+    take_turns(connection, "retention")
     expired = select(runs.c.id).where(runs.c.text_expires < now).limit(_DELETES_A_BATCH)
     no_text = dict.fromkeys(("answer", "inputs", "text_expires", "request_key", "request_digest"))
     stripped = connection.execute(update(runs).where(runs.c.id.in_(expired)).values(no_text)).rowcount
@@ -161,13 +198,15 @@ def drop_old(connection: Connection, now: float, started_before: float) -> bool:
     return _DELETES_A_BATCH in (stripped, deleted)
 
 
-def add_thread(connection: Connection, run_id: str) -> None:
-    connection.execute(upsert(connection, threads), {"run_id": run_id})
+def add_thread(connection: Connection, run_id: str, now: float) -> None:
+    connection.execute(upsert(connection, threads), {"run_id": run_id, "created": now})
 
 
-def ended_threads(connection: Connection) -> Sequence[str]:
-    alive = select(runs.c.id).where(runs.c.due.is_not(None))
-    return connection.scalars(select(threads.c.run_id).where(threads.c.run_id.not_in(alive))).all()
+def ended_threads(connection: Connection, now: float) -> Sequence[str]:
+    """A run that is pausing for the first time has its thread a moment before it has its row."""
+    not_new = runs.c.id.is_not(None) | (threads.c.created < now - _FIRST_PAUSE_SECONDS)
+    with_runs = select(threads.c.run_id).outerjoin(runs, runs.c.id == threads.c.run_id)
+    return connection.scalars(with_runs.where(runs.c.due.is_(None), not_new)).all()
 
 
 def drop_thread(connection: Connection, run_id: str) -> None:

@@ -4,6 +4,7 @@ Users' text is stored as bytes (protobuf or JSON), because PostgreSQL's text can
 Times are seconds since 1970.
 """
 
+from google.protobuf.timestamp_pb2 import Timestamp
 from sqlalchemy import (
     BigInteger,
     Boolean,
@@ -19,6 +20,10 @@ from sqlalchemy import (
 )
 
 metadata = MetaData()
+
+
+def seconds_of(moment: Timestamp) -> float:
+    return moment.seconds + moment.nanos / 1e9
 
 
 def _where_set(table: str, column: str, unique: bool = False) -> Index:
@@ -39,7 +44,7 @@ leases = Table(
     "leases",
     metadata,
     Column("instance_id", String, primary_key=True),
-    Column("fingerprint", String, nullable=False),
+    Column("fingerprint", String, nullable=False),  # empty once the instance has left
     Column("heartbeat", LargeBinary, nullable=False),
     Column("ips", String, nullable=False),
     Column("since", Double, nullable=False),
@@ -104,7 +109,7 @@ runs = Table(
     Column("request_key", String),
     Column("request_digest", String),
     Column("fence", String),  # new at every change of owner; a write must present it
-    Column("due", Double),  # the end of the owner's lease, or of the wait for approval
+    Column("due", Double),  # of the owner's next renewal, or the approval's expiry; null once ended
     Column("cancel_wanted", Boolean),
     Column("takeovers", Integer),
     Column("notify_due", Double),
@@ -128,7 +133,12 @@ steps = Table(
 )
 
 # Runs that have LangGraph checkpoints, so that those can be found and deleted when the run has ended.
-threads = Table("threads", metadata, Column("run_id", String, primary_key=True))
+threads = Table(
+    "threads",
+    metadata,
+    Column("run_id", String, primary_key=True),
+    Column("created", Double, nullable=False),
+)
 
 turns = Table(
     "turns",

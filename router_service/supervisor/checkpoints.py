@@ -2,6 +2,7 @@
 
 import asyncio
 import sqlite3
+import time
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any, Self
@@ -11,8 +12,8 @@ from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 
 from router_service.errors import StoreDown
 from router_service.store import runs as stored
-from router_service.store.database import POSTGRES_TIMEOUTS, WAIT_SECONDS, Database
-from router_service.store.migrate import setup_lock
+from router_service.store.database import WAIT_SECONDS, Database, postgres_timeouts
+from router_service.store.migrate import cannot_open, setup_lock
 
 
 class Checkpoints:
@@ -30,20 +31,22 @@ class Checkpoints:
             await asyncio.to_thread(lock.__enter__)
             try:
                 await saver.setup()
+            except failure as error:
+                raise cannot_open(database, error) from None
             finally:
                 await asyncio.to_thread(lock.__exit__, None, None, None)
             yield cls(database, saver, failure)
 
     @asynccontextmanager
     async def thread(self, run_id: str, afresh: bool) -> AsyncIterator[None]:
-        await self._database.write(stored.add_thread, run_id)
+        await self._database.write(stored.add_thread, run_id, time.time())
         async with self._as_store_down():
             if afresh:
                 await self.saver.adelete_thread(run_id)
             yield
 
     async def drop_ended(self) -> None:
-        for run_id in await self._database.read(stored.ended_threads):
+        for run_id in await self._database.read(stored.ended_threads, time.time()):
             async with self._as_store_down():
                 await self.saver.adelete_thread(run_id)
             await self._database.write(stored.drop_thread, run_id)
@@ -78,10 +81,9 @@ async def _postgres(database: Database, stack: AsyncExitStack) -> tuple[Any, typ
     from psycopg.rows import dict_row
     from psycopg_pool import AsyncConnectionPool
 
-    timeouts = {name: value for name, value in POSTGRES_TIMEOUTS.items() if name not in database.url.query}
     pool: Any = AsyncConnectionPool(
         database.url.render_as_string(hide_password=False),
-        kwargs={"autocommit": True, "row_factory": dict_row, **timeouts},
+        kwargs={"autocommit": True, "row_factory": dict_row, **postgres_timeouts(database.url)},
         min_size=0,
         max_size=4,
         timeout=WAIT_SECONDS,

@@ -135,7 +135,10 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("run_id", "id"),
     )
     op.create_table(
-        "threads", sa.Column("run_id", sa.String(), nullable=False), sa.PrimaryKeyConstraint("run_id")
+        "threads",
+        sa.Column("run_id", sa.String(), nullable=False),
+        sa.Column("created", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("run_id"),
     )
     op.create_table(
         "turns",
