@@ -15,7 +15,7 @@ from router_service.checks.wording import terms
 
 MAX_REWORDED_CHARS = 100_000
 
-_FILLER = frozenset({"the", "an", "is", "has", "have", "been", "there", *'.,;:!"`“”。，：！、'})
+_FILLER = frozenset({"the", "an", "is", "there", *'.,;:!"`“”。，：！、'})
 _BOLD = re.compile(r"(?<!\w)\*\*(?=\S)([^*\n]+)\*\*")
 _OPENINGS = (["answer"], ["result"], ["it"])
 _NEGATIONS = frozenset({"no", "not", "never", "不", "没"})

@@ -7,18 +7,21 @@ A unit is about one simple keyword on one value.
 
 import re
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from router_service.checks.mismatch import Mismatch
-from router_service.checks.schema_graph import MEMBERS, SAME_VALUE, Part, live_states
+from router_service.checks.patterns import live_states
+from router_service.checks.schema_graph import MEMBERS, SAME_VALUE, Part
+
+Findable = Literal["all", "first", "none"]
 
 BASE_ALLOWANCE = 2_000_000
-_SLIGHT = 10_000
 _COLUMN = 100
-_ERROR = 200
+_FAULT = 200
 # Integers past 64 bits hash alike, so uniqueItems compares them in pairs.
 _LONG_INTEGER = re.compile(r"(?<![\d.'])(?:-\d{19}|\d{20})")
 _ON_NUMBERS = ("multipleOf", "minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum")
+_RUN_AGAIN = ("contains", "unevaluatedItems", "unevaluatedProperties")
 _ON_TEXT = ("minLength", "maxLength", "contentEncoding", "contentMediaType")
 
 
@@ -27,6 +30,7 @@ class _Price:
     value: float
     character: float
     key_character: float
+    fault: float
 
 
 class Effort:
@@ -34,21 +38,10 @@ class Effort:
         self._root = parts[0]
         self._prices = {part: _price(part) for part in parts}
 
-    def admit(self, value: Any, size: int) -> bool:
-        """Raises Mismatch if checking costs too much. Returns whether finding the fault is affordable too."""
+    def admit(self, value: Any, size: int) -> Findable:
+        """Raises Mismatch if checking costs too much. Else says how many faults it can afford to find."""
         allowance = BASE_ALLOWANCE + size
-        spent, errors = self._walk(value, size, allowance)
-        if spent > allowance:
-            raise Mismatch("The data would take too long to check against its schema.")
-        return errors < 2 * allowance
-
-    def is_slight(self, value: Any) -> bool:
-        """Whether it is affordable for every keyword to fail and be reported."""
-        return self._walk(value, 0, _SLIGHT)[0] <= _SLIGHT
-
-    def _walk(self, value: Any, size: int, allowance: int) -> tuple[float, float]:
-        """The cost of checking, and that of a failed choice, for which every branch's errors are built."""
-        spent = errors = 0.0
+        spent = first_fault = all_faults = 0.0
         # With each column: how often it is run, whether under a choice, and whether rows multiplied since.
         columns: list[tuple[Part, list[Any], int, bool, bool]] = [(self._root, [value], 1, False, False)]
         while columns and spent <= allowance:
@@ -56,9 +49,11 @@ class Effort:
             objects = [each for each in values if type(each) is dict]
             lists = [each for each in values if type(each) is list]
             spent += _COLUMN + runs * self._cost(part, values, objects, lists)
+            # Each fault carries a copy of its value, and a failed choice holds all its branches' faults.
+            fault, copies = self._prices[part].fault, size if objects or lists else size / 100
+            all_faults += fault * len(values) + copies
             if in_choice:
-                errors += _ERROR * (len(values) if spread else 1)
-                errors += size if objects or lists else size / 100
+                first_fault += fault * (len(values) if spread else 1) + copies
             for keyword, name, child in part.links:
                 if spent > allowance:
                     break
@@ -67,9 +62,13 @@ class Effort:
                 if column:
                     choice = in_choice or keyword in ("anyOf", "oneOf")
                     rows = spread or (in_choice and keyword not in SAME_VALUE and keyword != "properties")
-                    again = part.passes if keyword in SAME_VALUE else 1
+                    again = part.passes if keyword in SAME_VALUE or keyword in _RUN_AGAIN else 1
                     columns.append((child, column, runs * again, choice, rows))
-        return spent, errors
+        if spent > allowance:
+            raise Mismatch("The data would take too long to check against its schema.")
+        if all_faults < BASE_ALLOWANCE:
+            return "all"
+        return "first" if first_fault < 2 * allowance else "none"
 
     def _cost(self, part: Part, values: list[Any], objects: list[Any], lists: list[Any]) -> float:
         price = self._prices[part]
@@ -123,4 +122,7 @@ def _price(part: Part) -> _Price:
     if "pattern" in keywords:
         character += live_states(keywords["pattern"]) / 12
     key_character = sum(live_states(pattern) / 12 for pattern in keywords.get("patternProperties", ()))
-    return _Price(value, character, key_character)
+    demands = (keywords.get(keyword, "") for keyword in ("required", "dependentRequired", "dependencies"))
+    fault = _FAULT * (1 + sum(repr(demand).count(",") for demand in demands))
+    fault += sum(len(repr(keywords.get(keyword, ""))) for keyword in ("enum", "const", "not"))
+    return _Price(value, character, key_character, fault)

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -42,9 +43,16 @@ class Normaliser:
         self._root = root
         self._shapes: dict[tuple[Part, type], _Shape] = {}
 
+    def would_mend(self, value: Any) -> bool:
+        """If not, the value is left as it was."""
+        return any(self._changes(value, defaults=True))
+
     def mend(self, value: Any, *, defaults: bool) -> bool:
         """Changes the value in place, and returns whether there was anything to change."""
-        changed, added = False, 0
+        return sum(self._changes(value, defaults)) > 0
+
+    def _changes(self, value: Any, defaults: bool) -> Iterator[bool]:
+        added = 0
         pending = [(self._root, value)] if isinstance(value, dict | list) else []
         while pending:
             part, container = pending.pop()
@@ -52,21 +60,22 @@ class Normaliser:
             members: Any
             if isinstance(container, list):
                 members = [*zip(shape.positions, container, strict=False)]
-                members += [(shape.rest, item) for item in container[len(shape.positions) :]]
+                rest = container[len(shape.positions) :] if shape.rest else ()
+                members += [(shape.rest, item) for item in rest if type(item) in (dict, list)]
             else:
-                changed |= _respell(container, shape)
+                yield _respell(container, shape)
                 if isinstance(tag := container.get(shape.tag), str) and tag in shape.variants:
                     shape = self._shape(shape.variants[tag], dict)
-                    changed |= _respell(container, shape)
+                    yield _respell(container, shape)
                 members = [(shape.properties.get(key, shape.rest), each) for key, each in container.items()]
                 for name, (default, size) in shape.defaults.items() if defaults else ():
                     if name not in container:
                         container[name] = default
-                        changed, added = True, added + size
+                        added += size
+                        yield True
                 if added > _MAX_ADDED_CHARS:
                     raise Mismatch("The schema's defaults would add more than 4 MiB to it.")
             pending += [pair for pair in members if pair[0] and type(pair[1]) in (dict, list)]
-        return changed
 
     def _shape(self, part: Part, kind: type) -> _Shape:
         if (part, kind) not in self._shapes:

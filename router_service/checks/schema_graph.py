@@ -1,16 +1,17 @@
 """A JSON Schema as a graph of parts with its references resolved, refused if it is unsafe to build."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import unquote
+
+from router_service.checks.patterns import build_states
 
 MAX_DEPTH = 128
 MAX_EXPANDED_PARTS = 100_000
 MAX_PARTS_ON_ONE_VALUE = 2_000
 MAX_PATTERNS = 200
-MAX_PATTERN_STATES = 5_000
+MAX_PATTERN_STATES = 6_000
 MAX_STATES_IN_ALL = 20_000
 
 # The keywords of all drafts that hold schemas, by what those are applied to.
@@ -19,14 +20,12 @@ SAME_VALUE = frozenset(
 )
 MEMBERS = frozenset({"patternProperties", "additionalProperties", "unevaluatedProperties"})
 ITEMS = frozenset({"items", "prefixItems", "additionalItems", "unevaluatedItems", "contains"})
-_BY_NAME = frozenset({"properties", "patternProperties", "dependentSchemas", "dependencies"})
+_DEFINITIONS = frozenset({"$defs", "definitions"})
+_BY_NAME = _DEFINITIONS | {"properties", "patternProperties", "dependentSchemas", "dependencies"}
 _HOLDERS = (SAME_VALUE | MEMBERS | ITEMS | _BY_NAME | {"propertyNames"}) - {"$ref"}
-
-_ATOM = r"(?:\\[pPxu]\{[^{}]*\}|\\.|\[(?:\\.|[^\]\\])*+\]|[^\\()|{*+?])"
-_TOKEN = re.compile(rf"\{{\s*(\d+)\s*(?:,\s*(\d*)\s*)?\}}|{_ATOM}|.", re.DOTALL)
-_ANCHORED_START = re.compile(
-    rf"\^(?:{_ATOM}(?:\{{\d+\}})?+(?![{{*+?]))*+(?:{_ATOM}(?:[*+?]|\{{\d+,\d*\}})(?![{{*+]))?", re.DOTALL
-)
+# The validator checks only the parts that its draft knows of, and these keywords are read from all.
+_TYPES: dict[str, Any] = dict.fromkeys(_BY_NAME - {"dependencies"}, dict)
+_TYPES |= {"type": str | list, "enum": list, "pattern": str, "multipleOf": int | float}
 
 
 class Unsafe(Exception):
@@ -56,7 +55,7 @@ class Part:
 
 
 def read_graph(document: Any) -> list[Part]:
-    """Every part that can be reached, the root first. Raises Unsafe."""
+    """Every part, the root first. Raises Unsafe."""
     parts = [Part(document if isinstance(document, dict) else {})]
     known = {id(document): parts[0]}
     for part in parts:
@@ -64,7 +63,8 @@ def read_graph(document: Any) -> list[Part]:
             if id(schema) not in known:
                 known[id(schema)] = Part(schema if isinstance(schema, dict) else {})
                 parts.append(known[id(schema)])
-            part.links.append((keyword, name, known[id(schema)]))
+            if keyword not in _DEFINITIONS:
+                part.links.append((keyword, name, known[id(schema)]))
     if any(part.under("$ref") for part in parts):
         _refuse_inner_ids(document)
     _check_expansion(parts)
@@ -72,35 +72,12 @@ def read_graph(document: Any) -> list[Part]:
     return parts
 
 
-def live_states(pattern: str) -> int:
-    """At most this many states are live at once. An anchored start can match in only one way."""
-    start = _ANCHORED_START.match(pattern)
-    return 2 + _states(pattern[start.end() if start else 0 :])
-
-
-def _states(pattern: str) -> int:
-    """The pattern's length with its counted repeats written out."""
-    groups, last = [0], 0
-    for token in _TOKEN.finditer(pattern):
-        if token[0] == "(":
-            groups.append(0)
-            continue
-        if token[1]:
-            times = max(1, int((token[2] or token[1]).lstrip("0")[:9] or 0))
-            groups[-1] -= last
-            last = min(last * times, 10 * MAX_STATES_IN_ALL)
-        elif token[0] in "*+?":
-            continue
-        else:
-            last = groups.pop() if token[0] == ")" and len(groups) > 1 else 1
-        groups[-1] += last
-    return sum(groups)
-
-
 def _subschemas(keywords: dict[str, Any], document: Any) -> Iterator[tuple[str, str | int | None, Any]]:
     for keyword, value in keywords.items():
         if keyword in ("$dynamicRef", "$recursiveRef"):
             raise Unsafe(f"uses {keyword}, which is not supported; use $ref")
+        if not isinstance(value, _TYPES.get(keyword, object)):
+            raise Unsafe(f"is not a JSON Schema: {keyword} cannot be {value!r:.80}")
         if keyword == "$ref" and isinstance(value, str):
             yield keyword, None, _resolve(value, document)
         elif keyword in _HOLDERS:
@@ -144,24 +121,28 @@ def _refuse_inner_ids(document: dict[str, Any]) -> None:
             values += [(child, old) for child in value]
 
 
+class _Expansion(NamedTuple):
+    size: int
+    height: int
+    is_recursive: bool
+
+
 def _check_expansion(parts: list[Part]) -> None:
     """A schema may contain itself, as a tree does, if each round goes one level into the data."""
-    on_one_value: dict[Part, tuple[int, int]] = {}
+    on_one_value: dict[Part, _Expansion] = {}
     for part in parts:
-        if _expand(part, on_one_value, [], same_value=True)[0] > MAX_PARTS_ON_ONE_VALUE:
+        if _expand(part, on_one_value, [], same_value=True).size > MAX_PARTS_ON_ONE_VALUE:
             raise Unsafe(f"expands to more than {MAX_PARTS_ON_ONE_VALUE:,} subschemas for one value")
-    if _expand(parts[0], {}, [], same_value=False)[0] > MAX_EXPANDED_PARTS:
+    if _expand(parts[0], {}, [], same_value=False).size > MAX_EXPANDED_PARTS:
         raise Unsafe(f"expands to more than {MAX_EXPANDED_PARTS:,} subschemas through its references")
 
 
-def _expand(
-    part: Part, done: dict[Part, tuple[int, int]], path: list[Part], same_value: bool
-) -> tuple[int, int]:
-    """The size and height of a part with its references written out."""
-    if part in path:
-        if same_value:
-            raise Unsafe("has a cyclic $ref, which leads back to itself without going into the data")
-        return 1, 0
+def _expand(part: Part, done: dict[Part, _Expansion], path: list[Part], same_value: bool) -> _Expansion:
+    """A part with its references written out. A recursive part is written out only once."""
+    if same_value and part in path:
+        raise Unsafe("has a cyclic $ref, which leads back to itself without going into the data")
+    if part in path or (part in done and done[part].is_recursive):
+        return _Expansion(1, 0, True)
     if part not in done and len(path) < MAX_DEPTH:
         inner = [*path, part]
         below = [
@@ -169,9 +150,12 @@ def _expand(
             for keyword, _, child in part.links
             if keyword in SAME_VALUE or not same_value
         ]
-        passes = part.passes if same_value else 1
-        done[part] = 1 + passes * sum(size for size, _ in below), 1 + max((h for _, h in below), default=0)
-    if part not in done or done[part][1] > MAX_DEPTH:
+        done[part] = _Expansion(
+            1 + (part.passes if same_value else 1) * sum(each.size for each in below),
+            1 + max((each.height for each in below), default=0),
+            any(each.is_recursive for each in below),
+        )
+    if part not in done or done[part].height > MAX_DEPTH:
         raise Unsafe(f"is nested too deeply through its references; the limit is {MAX_DEPTH} levels")
     return done[part]
 
@@ -181,7 +165,7 @@ def _check_patterns(patterns: set[str]) -> None:
         raise Unsafe(f"has {len(patterns):,} patterns; the limit is {MAX_PATTERNS}")
     advice = "use smaller counted repeats, and maxLength for a length"
     for pattern in sorted(patterns):
-        if _states(pattern) > MAX_PATTERN_STATES:
+        if build_states(pattern) > MAX_PATTERN_STATES:
             raise Unsafe(f"has too costly a pattern, {pattern!r:.80}; {advice}")
-    if sum(map(_states, patterns)) > MAX_STATES_IN_ALL:
+    if sum(map(build_states, patterns)) > MAX_STATES_IN_ALL:
         raise Unsafe(f"has patterns that are too costly together; {advice}")

@@ -7,17 +7,15 @@ import jsonschema_rs
 from jsonschema_rs import ValidationError
 
 from expert_sdk import json_text
-from router_service.checks.effort import Effort
+from router_service.checks.effort import Effort, Findable
 from router_service.checks.mismatch import Mismatch
 from router_service.checks.normalise import Normaliser, dump_exactly, parse_exactly, unfenced
 from router_service.checks.schema_graph import Unsafe, read_graph
 
 __all__ = ["Mismatch", "Schema"]
 
-_LINEAR_PATTERNS = jsonschema_rs.RegexOptions(size_limit=1024 * 1024, dfa_size_limit=256 * 1024)
+_LINEAR_PATTERNS = jsonschema_rs.RegexOptions(size_limit=16 * 1024 * 1024, dfa_size_limit=256 * 1024)
 _MAX_FAULTS = 5
-# Listing faults finds them all first, so for longer texts only the first is sought.
-_LIST_FAULTS_UP_TO_CHARS = 2_000
 
 
 class Schema:
@@ -40,7 +38,7 @@ class Schema:
         """JSON text that matches: the same text if nothing needed mending. Raises Mismatch."""
         text = unfenced(text)
         value = _parse(text)
-        if not self._normaliser.mend(value, defaults=True):
+        if not self._normaliser.would_mend(value):
             self._validate(value, text)
             return text
         try:
@@ -57,18 +55,18 @@ class Schema:
         return text
 
     def _validate(self, value: Any, text: str) -> None:
-        may_explain = self._effort.admit(value, len(text))
+        findable = self._effort.admit(value, len(text))
         if self._validator.is_valid(value):
             return
         summary = f"The data does not match {self._field}"
-        if not may_explain:
+        if findable == "none":
             raise Mismatch(f"{summary}, and is too large to say where.")
-        faults = [_closest(fault) for fault in self._faults(value, len(text))]
+        faults = [_closest(fault) for fault in self._faults(value, findable)]
         rule = f" at {_pointer(faults[0].schema_path)}" if faults else ""
         raise Mismatch(f"{summary}{rule}.", " ".join([f"{summary}.", *map(_describe, faults)]))
 
-    def _faults(self, value: Any, size: int) -> list[ValidationError]:
-        if size <= _LIST_FAULTS_UP_TO_CHARS and self._effort.is_slight(value):
+    def _faults(self, value: Any, findable: Findable) -> list[ValidationError]:
+        if findable == "all":
             return list(islice(self._validator.iter_errors(value), _MAX_FAULTS))
         try:
             self._validator.validate(value)

@@ -3,17 +3,22 @@
 import re
 import unicodedata
 from decimal import Decimal
+from itertools import pairwise
 
 _TERM = re.compile(
-    r"""(?P<code>\d+(?:[.:/]\d+){2,}+|(?<=version\ )\d+\.\d+)
+    r"""(?P<code>\d++(?:[.:/]\d++){2,}+)
+      | (?P<unit>(?-i:(?<=[\d\ ])(?:[mM][WVAJ]|[kKMGT][bB])\b))
       | (?P<sign>(?<![\w)%])-)?(?P<currency>[$€£]\ ?)?
-        (?P<number>(?:\d{1,3}(?:,\d{3})++(?!\d)|\d++)(?:\.\d++)?|(?<![\w.])\.\d++)
+        (?P<number>(?:(?<!\d,)\d{1,3}(?:,\d{3})++(?!\d)|\d++)(?:\.\d++)?|(?<![\w.])\.\d++)
         (?:\ (?P<scale>thousand|million|billion)\b)?
       | [\u3040-\u30ff\u3400-\u9fff]
       | [^\W\d\u3040-\u30ff\u3400-\u9fff]++(?:'[a-z]+)?
       | \S""",
-    re.VERBOSE,
+    re.VERBOSE | re.IGNORECASE,
 )
+_VERSION = re.compile(r"\d{1,2}\.[1-9]0")
+_ONE = re.compile(r"\bone\b", re.IGNORECASE)
+_UNITS = ("usd", "eur", "gbp", "%")
 _SCALES = {"thousand": 3, "million": 6, "billion": 9}
 _SMALL_NUMBERS = "zero one two three four five six seven eight nine ten eleven twelve"
 _SAME = {
@@ -22,7 +27,8 @@ _SAME = {
     "gbp": "£",
     "%": "percent",
     "and": "&",
-    "is": "are was were equals",
+    "is": "are equals",
+    "was": "were",
     "rose": "increased grew climbed",
     "fell": "decreased dropped",
     "about": "approximately roughly",
@@ -35,19 +41,30 @@ _CONTRACTIONS = {"can't": "can not", "cannot": "can not", "won't": "will not", "
 def terms(text: str) -> list[str]:
     """Words in lower case, figures in one form, and each other mark by itself."""
     found: list[str] = []
-    text = unicodedata.normalize("NFC", text).casefold().replace("’", "'").replace("−", "-")
+    before = ""
+    text = unicodedata.normalize("NFC", text).replace("’", "'").replace("−", "-")
     for match in _TERM.finditer(text):
-        if match["number"]:
+        word = match[0].casefold()
+        # Case tells mW from MW, and a last zero tells Python 3.10 from 3.1.
+        if match["unit"] or (_VERSION.fullmatch(word) and (before.istitle() or before in ("v", "version"))):
+            words = [match[0]]
+        elif match["number"]:
             found.append(_figure(match))
             words = [match["currency"][0]] if match["currency"] else []
         else:
-            words = _CONTRACTIONS.get(match[0], match[0]).replace("n't", " not").split()
-        found += [_SPELLINGS.get(word, word) for word in words]
+            words = _CONTRACTIONS.get(word, word).replace("n't", " not").split()
+        found += [_SPELLINGS.get(each, each) for each in words]
+        before = match[0]
     return found
 
 
 def figures(text: str) -> set[str]:
-    return {term for term in terms(text) if term.removeprefix("-")[:1].isdecimal()}
+    """Each figure with its currency or percent sign. The word "one" is too often no figure to count."""
+    return {
+        term + (unit if unit in _UNITS else "")
+        for term, unit in pairwise([*terms(_ONE.sub("", text)), ""])
+        if term.removeprefix("-")[:1].isdecimal()
+    }
 
 
 def _figure(match: re.Match[str]) -> str:
@@ -55,6 +72,6 @@ def _figure(match: re.Match[str]) -> str:
     # A leading zero marks a code, such as 007, and not an amount.
     if digits[0] == "0" and digits[1:2].isdecimal():
         return f"{sign}{digits}{match['scale'] or ''}"
-    exponent = _SCALES.get(match["scale"], 0)
+    exponent = _SCALES.get((match["scale"] or "").casefold(), 0)
     plain = format(Decimal(f"{digits}e{exponent}"), "f")
     return sign + (plain.rstrip("0").rstrip(".") if "." in plain else plain)

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import time
 from collections.abc import Callable
 from typing import Any, Protocol, TypeVar
@@ -45,24 +46,30 @@ class Meter(Protocol):
 
 
 class Outage:
-    """After several failures in a row nobody asks for a while, and then one call finds out for all."""
+    """After several failures in a row nobody asks for a while, and then one call finds out for all.
+
+    A timeout speaks only for calls that would wait about as long, so one caller's short deadlines cannot
+    take the model from the others.
+    """
 
     def __init__(self) -> None:
-        self._failures = 0
+        self._longest_waits: list[float] = []
         self._until = 0.0
 
-    def is_on(self, now: float) -> bool:
-        return self._failures >= FAILURES_BEFORE_PAUSE and now < self._until
+    def is_on(self, now: float, seconds: float) -> bool:
+        waits = self._longest_waits
+        return len(waits) == FAILURES_BEFORE_PAUSE and now < self._until and seconds <= 1.5 * waits[0]
 
     def calling(self, now: float) -> None:
-        self._until = now + PAUSE_SECONDS
+        if now >= self._until:
+            self._until = now + PAUSE_SECONDS
 
-    def failed(self, now: float) -> None:
-        self._failures += 1
+    def failed(self, now: float, waited: float) -> None:
+        self._longest_waits = sorted([*self._longest_waits, waited])[-FAILURES_BEFORE_PAUSE:]
         self._until = now + PAUSE_SECONDS
 
     def answered(self) -> None:
-        self._failures = 0
+        self._longest_waits = []
 
 
 class Calls:
@@ -84,13 +91,13 @@ class Calls:
         end = time.monotonic() + meter.time_left() * _SHARE_OF_TIME_LEFT
         delay = 0.0
         for _ in range(2):
-            if end - time.monotonic() - delay < _SHORTEST_CALL or self._outage.is_on(self._clock()):
+            seconds = min(self._timeout, end - time.monotonic() - delay)
+            if seconds < min(self._timeout, _SHORTEST_CALL) or self._outage.is_on(self._clock(), seconds):
                 break
             if delay:
                 await asyncio.sleep(delay)
             if not meter.take_model_call():
                 break
-            seconds = min(self._timeout, end - time.monotonic())
             span, reply = self._start_span(meter, question), None
             try:
                 reply = await self._call(span, messages, question, seconds)
@@ -104,9 +111,12 @@ class Calls:
                     self._outage.answered()
                     messages += _repair(reply, _CUT_OFF if reply is None else str(error))
                     continue
-                _report(span, question, type(error).__name__)
-                if self._shows_outage(error, seconds):
-                    self._outage.failed(self._clock())
+                status = getattr(error, "status_code", "")
+                _report(span, question, f"{type(error).__name__} {status}".strip())
+                if not _blames_the_question(error):
+                    self._outage.failed(
+                        self._clock(), seconds if isinstance(error, TimeoutError) else math.inf
+                    )
                 if (wait := _retry_delay(error)) is None:
                     break
                 delay = wait
@@ -148,12 +158,10 @@ class Calls:
         span.set_attribute(tracing.TRACE_ID, tracing.trace_id_of(span))
         return span
 
-    def _shows_outage(self, error: Exception, seconds: float) -> bool:
-        """One caller's short deadline or odd request must not take the model from everyone."""
-        if isinstance(error, TimeoutError):
-            return seconds >= self._timeout / 2
-        refused = isinstance(error, ContextOverflowError | ModelRefusalError) or _is_filtered(error)
-        return not refused and getattr(error, "status_code", None) not in (400, 413, 422)
+
+def _blames_the_question(error: Exception) -> bool:
+    refused = isinstance(error, ContextOverflowError | ModelRefusalError) or _is_filtered(error)
+    return refused or getattr(error, "status_code", None) in (400, 413, 422)
 
 
 def _whole_text(reply: AIMessage) -> str:

@@ -2,11 +2,13 @@
 
 import os
 import pkgutil
-from typing import Literal
+from typing import Any, Literal
 from urllib.parse import urlsplit
 
 from langchain_core.language_models import BaseChatModel
 from pydantic import SecretStr
+
+from expert_sdk.address import is_loopback
 
 ResponseFormat = Literal["json_schema", "json_object", "text"]
 TokenLimitField = Literal["max_tokens", "max_completion_tokens"]
@@ -15,6 +17,7 @@ TokenLimitField = Literal["max_tokens", "max_completion_tokens"]
 RESPONSE_FORMAT = "response_format"
 
 _OPENAI_URL = "https://api.openai.com/v1"
+_PLAIN_HEADERS = {"host", "accept", "accept-encoding", "content-length", "content-type", "user-agent"}
 
 
 def load_chat_model(
@@ -48,6 +51,14 @@ def load_chat_model(
     import openai
     from langchain_openai import ChatOpenAI
 
+    async def send_only_own_headers(request: Any) -> None:
+        """The client adds headers from OPENAI_* variables, which are meant for OpenAI alone."""
+        for header in set(request.headers) - _PLAIN_HEADERS:
+            # The client reads some of its own back from the request.
+            if not header.startswith("x-stainless-"):
+                del request.headers[header]
+        request.headers["authorization"] = f"Bearer {key}"
+
     return ChatOpenAI(
         model=name,
         base_url=url or _OPENAI_URL,
@@ -60,7 +71,12 @@ def load_chat_model(
         # Else a call made inside a graph that streams would stream too.
         disable_streaming=True,
         # The default client is shared by the whole process, and so outlives an event loop.
-        http_async_client=openai.DefaultAsyncHttpxClient(),
+        http_async_client=openai.DefaultAsyncHttpxClient(
+            # A redirect would carry the key to another host.
+            follow_redirects=False,
+            event_hooks={"request": [send_only_own_headers] if url else []},
+            trust_env=not is_loopback(urlsplit(url or _OPENAI_URL).hostname or ""),
+        ),
         http_socket_options=(),
         openai_proxy=None,
         extra_body={token_limit_field or ("max_tokens" if url else "max_completion_tokens"): max_tokens},

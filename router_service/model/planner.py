@@ -39,31 +39,32 @@ class Planner:
         scope: str,
     ) -> list[Step] | None:
         offers, max_steps = offers[: prompts.MAX_OFFERS], min(max_steps, MAX_STEPS)
-        if max_steps < 1 or not offers:
+        # A plan for a part of the request would drop the rest in silence.
+        if max_steps < 1 or not offers or len(request) > prompts.MAX_REQUEST_CHARS:
             return None
-        shown = prompts.clip(request, prompts.MAX_REQUEST_CHARS)
         context: dict[str, Any] = {
-            "capabilities": prompts.show_offers(offers, shown),
-            "preferences": prompts.show_preferences(preferences, shown),
+            "capabilities": prompts.show_offers(offers, request),
+            "preferences": prompts.show_preferences(preferences, request),
             "history": prompts.show_history(history),
-            "request": shown,
+            "request": request,
         }
-        key = _cache_key(scope, request, context, offers, max_steps)
+        key = _cache_key(scope, context, offers, max_steps)
         if key in self._cache and self._clock() < self._cache[key][0]:
             self._cache.move_to_end(key)
             return deepcopy(self._cache[key][1])
 
         def read(reply: str) -> tuple[list[Step], list[bool]]:
-            steps = read_steps(reply, prompts.capabilities(offers), max_steps)
+            steps = _read(reply, offers, max_steps)
             return steps, [entry.get("coarse") is True for entry in read_object(reply, "steps")["steps"]]
 
-        most = min(max_steps, STEPS_AT_ONCE)
-        fields = prompts.steps_fields(offers, most, coarse=True)
-        question = Question("plan", prompts.PLAN, {"max_steps": most} | context, fields)
+        ids = _unused_ids(min(max_steps, STEPS_AT_ONCE))
+        fields = prompts.steps_fields(offers, ids, coarse=True)
+        question = Question("plan", prompts.PLAN, {"step_ids": ids} | context, fields)
         if (outline := await self._calls.ask(meter, question, read)) is None:
             return None
         steps, marks = outline
-        coarse = [step for step, marked in zip(steps, marks, strict=True) if marked]
+        # With room left in the outline, nothing had to be coarse.
+        coarse = list(itertools.compress(steps, marks)) if len(steps) >= STEPS_AT_ONCE else []
         steps, is_final = await self._refine(meter, steps, coarse, context, offers, max_steps)
         steps = _finish(steps, offers, "model_plan", earlier=())
         if not any(step.capability for step in steps):
@@ -78,20 +79,18 @@ class Planner:
         self, meter: Meter, request: str, steps: Sequence[Step], offers: Sequence[Offer], max_steps: int
     ) -> list[Step]:
         offers, most = offers[: prompts.MAX_OFFERS], min(max_steps, STEPS_AT_ONCE, MAX_STEPS - len(steps))
-        if most < 1 or not offers:
+        if most < 1 or not offers or len(request) > prompts.MAX_REQUEST_CHARS:
             return []
-        shown = prompts.clip(request, prompts.MAX_REQUEST_CHARS)
+        known = [step.id for step in steps]
+        ids = _unused_ids(most, taken=known)
         material = {
-            "max_steps": most,
-            "capabilities": prompts.show_offers(offers, shown),
-            "request": shown,
+            "step_ids": ids,
+            "capabilities": prompts.show_offers(offers, request),
+            "request": request,
             "done": prompts.show_done(steps),
         }
-        question = Question("missing", prompts.MISSING, material, prompts.steps_fields(offers, most))
-        known = {step.id for step in steps}
-        new = await self._calls.ask(
-            meter, question, lambda reply: read_steps(reply, prompts.capabilities(offers), most, known)
-        )
+        question = Question("missing", prompts.MISSING, material, prompts.steps_fields(offers, ids, known))
+        new = await self._calls.ask(meter, question, lambda reply: _read(reply, offers, most, known))
         return _finish(new or [], offers, "replan", earlier=steps)
 
     async def _refine(
@@ -109,15 +108,16 @@ class Planner:
         if not coarse:
             return steps, True
         most = min(STEPS_AT_ONCE, 1 + spare // len(coarse))
+        ids = _unused_ids(most)
 
         def read(reply: str) -> list[Step]:
-            if parts := read_steps(reply, prompts.capabilities(offers), most):
+            if parts := _read(reply, offers, most):
                 return merge_cycles(parts, _strength(offers))
             raise ValueError("There are no steps; give at least one.")
 
         async def split(step: Step) -> list[Step] | None:
-            material = {"max_steps": most} | context | {"step": step.task}
-            question = Question("refine", prompts.REFINE, material, prompts.steps_fields(offers, most))
+            material = {"step_ids": ids} | context | {"step": step.task}
+            question = Question("refine", prompts.REFINE, material, prompts.steps_fields(offers, ids))
             return await self._calls.ask(meter, question, read)
 
         async with asyncio.TaskGroup() as group:
@@ -126,6 +126,14 @@ class Planner:
             if parts := task.result():
                 steps = _splice(steps, name, parts)
         return steps, all(task.result() for task in splits.values())
+
+
+def _read(reply: str, offers: Sequence[Offer], most: int, known: Collection[str] = ()) -> list[Step]:
+    steps = read_steps(reply, prompts.capabilities(offers), most, known)
+    # A small model may copy a card where the request belongs.
+    if {step.task for step in steps} & {offer.card.description.strip() for offer in offers}:
+        raise ValueError('A "task" must come from the request, not from what a capability does.')
+    return steps
 
 
 def _splice(steps: list[Step], name: str, parts: list[Step]) -> list[Step]:
@@ -177,8 +185,12 @@ def _without_repeats(ordered: list[Step], earlier: Sequence[Step]) -> list[Step]
 
 
 def _fresh_ids(steps: Sequence[Step], taken: Collection[str]) -> dict[str, str]:
+    return dict(zip((step.id for step in steps), _unused_ids(len(steps), taken), strict=True))
+
+
+def _unused_ids(count: int, taken: Collection[str] = ()) -> list[str]:
     names = (f"s{number}" for number in itertools.count(len(taken) + 1))
-    return dict(zip((step.id for step in steps), (name for name in names if name not in taken), strict=False))
+    return list(itertools.islice((name for name in names if name not in taken), count))
 
 
 def _strength(offers: Sequence[Offer]) -> Callable[[str], float]:
@@ -187,11 +199,9 @@ def _strength(offers: Sequence[Offer]) -> Callable[[str], float]:
     return lambda capability: ranks.get(capability, -1)
 
 
-def _cache_key(
-    scope: str, request: str, context: Mapping[str, Any], offers: Sequence[Offer], max_steps: int
-) -> bytes:
+def _cache_key(scope: str, context: Mapping[str, Any], offers: Sequence[Offer], max_steps: int) -> bytes:
     """Success rates move with every call, and would make every plan a new one."""
     cards = [{**shown, "success_rate": 0} for shown in context["capabilities"]]
     unseen = [(offer.card.cost_level, offer.card.output_schema) for offer in offers]
     seen = {**context, "capabilities": cards}
-    return hashlib.sha256(json.dumps([scope, request, seen, unseen, max_steps]).encode()).digest()
+    return hashlib.sha256(json.dumps([scope, seen, unseen, max_steps]).encode()).digest()

@@ -16,6 +16,8 @@ NO_CAPABILITY = "none"
 
 _THOUGHT_START = re.compile(r"\s*(?:<(?:think|thinking|reasoning)>|\[THINK\])")
 _THOUGHT_END = re.compile(r"</(?:think|thinking|reasoning)>|\[/THINK\]")
+# Some templates open the thought themselves. A JSON string holds no line break, so this is never in one.
+_LONE_THOUGHT_END = re.compile(rf"(?:{_THOUGHT_END.pattern})(?=\r?\n)")
 _OBJECT_START = re.compile(r'\{\s*"')
 _MAX_OBJECTS = 32
 _DECODER = json.JSONDecoder()
@@ -25,12 +27,11 @@ def read_object(reply: str, key: str) -> dict[str, Any]:
     """The last JSON object with this key, among any reasoning, prose and fences. Never a completed guess."""
     if len(reply) > MAX_REPLY_CHARS:
         raise ValueError("The reply is too long.")
-    if not reply.lstrip().startswith(("{", "```")):
-        # Some templates open the thought themselves, so only its end is seen.
-        if thought := _THOUGHT_END.search(reply):
-            reply = reply[thought.end() :]
-        elif _THOUGHT_START.match(reply):
-            raise ValueError("The reply was cut off while reasoning. Be brief.")
+    opened = _THOUGHT_START.match(reply)
+    if thought := (_THOUGHT_END if opened else _LONE_THOUGHT_END).search(reply):
+        reply = reply[thought.end() :]
+    elif opened:
+        raise ValueError("The reply was cut off while reasoning. Be brief.")
     found, position = None, 0
     for _ in range(_MAX_OBJECTS):
         if not (start := _OBJECT_START.search(reply, position)):
@@ -53,7 +54,7 @@ def read_object(reply: str, key: str) -> dict[str, Any]:
 def read_steps(
     reply: str, capabilities: Collection[str], most: int, known: Collection[str] = ()
 ) -> list[Step]:
-    """Steps under the model's own ids, perhaps with cycles. `known` are earlier steps that they may follow."""
+    """Steps under the model's own ids, perhaps with cycles. `known` are earlier steps they may follow."""
     entries = read_object(reply, "steps")["steps"]
     if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
         raise ValueError('"steps" must be a list of objects.')
