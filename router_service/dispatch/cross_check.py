@@ -7,10 +7,11 @@ from opentelemetry import trace
 from opentelemetry.trace import Span
 
 from expert_sdk import json_text
+from expert_sdk.v1 import run_pb2 as pb
 from expert_sdk.v1.run_pb2 import Step
 from router_service.checks.agreement import agree
-from router_service.dispatch.dispatcher import Answered, Dispatcher, Held, Unanswered
-from router_service.dispatch.picker import Search
+from router_service.dispatch.dispatcher import Answered, Dispatcher, Obtained
+from router_service.dispatch.picker import Picker, Search
 from router_service.dispatch.task import off_loop_if_large
 from router_service.model.advisor import Advisor
 from router_service.runs.run import Run
@@ -18,28 +19,24 @@ from router_service.runs.run import Run
 
 @dataclass(frozen=True, slots=True)
 class CrossChecked:
-    outcome: Answered | Held | Unanswered
+    outcome: Obtained
     sentence: str
     confirmed: bool = False
-    streamed: bool = False
+    streamed: bool = False  # it took the ordinary way, on which text is sent as it comes
     dispute: str = ""  # the answers that nobody could choose between, as JSON text
 
 
 async def cross_check(
     run: Run, step: Step, span: Span, dispatcher: Dispatcher, advisor: Advisor | None
 ) -> CrossChecked:
-    rivals: set[str] = set()
+    rivals: dict[str, Search] = {}
 
-    async def opinion() -> Answered | Held | Unanswered:
+    async def opinion() -> Obtained:
         return await dispatcher.obtain(run, step, span, Search(rivals=rivals))
 
-    if len(dispatcher.picker.usable(run, step, Search(rivals=rivals))) < 2:
+    if lacking := _lacking(run, step, dispatcher.picker):
         outcome = await dispatcher.obtain(run, step, span, Search())
-        return CrossChecked(
-            outcome,
-            "It was not cross-checked, which takes two live idempotent experts that need no approval.",
-            streamed=True,
-        )
+        return CrossChecked(outcome, f"It was not cross-checked, which takes {lacking}.", streamed=True)
     async with asyncio.TaskGroup() as group:
         tasks = [group.create_task(opinion()) for _ in range(2)]
     outcomes = [task.result() for task in tasks]
@@ -74,6 +71,14 @@ async def cross_check(
         for each in answers
     ]
     return CrossChecked(strongest, f"{pair} disagreed.", dispute=json_text.dump(dispute))
+
+
+def _lacking(run: Run, step: Step, picker: Picker) -> str:
+    if not run.reach_tier(pb.TIER_HIGH):
+        return "the high tier"
+    if len(picker.usable(run, step, Search(rivals={}))) < 2:
+        return "two live idempotent experts that need no approval"
+    return ""
 
 
 async def _agree(first: Answered, second: Answered) -> bool:

@@ -11,10 +11,11 @@ from expert_sdk.v1.expert_pb2 import Need
 from expert_sdk.v1.run_pb2 import Step
 from router_service.dispatch.acceptance import is_checked_first
 from router_service.dispatch.cross_check import CrossChecked, cross_check
-from router_service.dispatch.dispatcher import Answered, Dispatcher, Held, Unanswered
+from router_service.dispatch.dispatcher import Answered, Dispatcher, Held, Obtained
 from router_service.dispatch.picker import Search
+from router_service.dispatch.setbacks import Unanswered
 from router_service.model.advisor import Advisor
-from router_service.runs.approvals import ask_person
+from router_service.runs.approvals import ask_person, waits_for_person
 from router_service.runs.run import Run
 from router_service.runs.steps import Problem, give_up
 
@@ -31,15 +32,19 @@ class Performer:
         step.status = pb.STEP_STATUS_RUNNING
         span = run.start_span(f"step {step.capability}", parent, step.route_reason, {"step": step.id})
         try:
-            if not run.request.critical:
-                outcome = await self._dispatcher.obtain(run, step, span, Search())
-                _write_down(run, step, outcome, streamed=True)
+            if run.request.critical:
+                checked = await cross_check(run, step, span, self._dispatcher, self._advisor)
+                outcome, streamed = checked.outcome, checked.streamed
             else:
-                checked = await self._cross_checked(run, step, span)
-                outcome = checked.outcome
-                _write_down(run, step, outcome, streamed=checked.streamed)
-                if step.status == pb.STEP_STATUS_COMPLETED:
-                    _note_cross_check(run, step, checked)
+                checked, streamed = None, True
+                outcome = await self._dispatcher.obtain(run, step, span, Search())
+            _write_down(run, step, outcome)
+            if checked and step.status == pb.STEP_STATUS_COMPLETED:
+                _note_cross_check(run, step, checked)
+            if run.outbox and isinstance(outcome, Answered):
+                held_back = not streamed or is_checked_first(outcome.expert)
+                if held_back and step.text and not waits_for_person(step):
+                    run.outbox.put_text(step.id, step.text)
             if step.problem_code:
                 span.set_attribute(tracing.ERROR_TYPE, step.problem_code)
                 span.set_status(StatusCode.ERROR, step.problem)
@@ -47,19 +52,13 @@ class Performer:
         finally:
             span.end()
 
-    async def _cross_checked(self, run: Run, step: Step, span: Span) -> CrossChecked:
-        if run.reach_tier(pb.TIER_HIGH):
-            return await cross_check(run, step, span, self._dispatcher, self._advisor)
-        outcome = await self._dispatcher.obtain(run, step, span, Search())
-        return CrossChecked(outcome, "It was not cross-checked, which takes the high tier.", streamed=True)
-
 
 def ask_to_retry(run: Run, step: Step) -> None:
     question = f"{step.problem} Try {step.capability} once more?"
     ask_person(step, pb.APPROVAL_KIND_RETRY, question, step.task, _expiry(run))
 
 
-def _write_down(run: Run, step: Step, outcome: Answered | Held | Unanswered, streamed: bool) -> None:
+def _write_down(run: Run, step: Step, outcome: Obtained) -> None:
     if isinstance(outcome, Unanswered):
         give_up(step, outcome.problem, outcome.sentence)
         if outcome.question:
@@ -76,8 +75,6 @@ def _write_down(run: Run, step: Step, outcome: Answered | Held | Unanswered, str
     step.text, step.data, step.summary = reply.text, result.data, result.summary[:_SUMMARY_CHARS]
     step.question, step.settles = result.needs_input, result.settles and not result.needs_input
     step.status = pb.STEP_STATUS_NEEDS_INPUT if result.needs_input else pb.STEP_STATUS_COMPLETED
-    if run.outbox and reply.text and (not streamed or is_checked_first(outcome.expert)):
-        run.outbox.put_text(step.id, reply.text)
 
 
 def _note_cross_check(run: Run, step: Step, checked: CrossChecked) -> None:

@@ -9,28 +9,14 @@ from dataclasses import dataclass, field
 from expert_sdk.v1.run_pb2 import Step
 from router_service.dispatch import choice
 from router_service.dispatch.instances import Instance, Instances
+from router_service.dispatch.retry import MAX_RETRIES, RetryBudget
 from router_service.dispatch.track import Track
 from router_service.dispatch.versions import Versions
 from router_service.registry.registry import Registry
 from router_service.registry.snapshot import Expert, Key
 from router_service.runs.approvals import approved_calls
 from router_service.runs.run import TARGET_SECONDS, Run
-from router_service.runs.steps import FALLBACK
-
-
-@dataclass(slots=True)
-class Search:
-    """What a step's attempts so far rule out."""
-
-    passed_over: set[Key] = field(default_factory=set)
-    dead_ends: set[tuple[str, Key]] = field(
-        default_factory=set
-    )  # instance ids, with the expert they failed for
-    failed: Expert | None = None  # the last one that started the work and failed
-    failed_on: Instance | None = None
-    retries: int = 0
-    rivals: set[str] | None = None  # in a cross-check, the experts that any opinion has used
-    own: set[str] = field(default_factory=set)
+from router_service.runs.steps import FALLBACK, NEVER_STARTED, Outcome
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,11 +26,57 @@ class Pick:
     reason: str
 
 
+@dataclass(slots=True, eq=False)
+class Search:
+    """What a step's attempts so far rule out. In a cross-check, each opinion has its own."""
+
+    passed_over: set[Key] = field(default_factory=set)
+    dead_ends: set[tuple[str, Key]] = field(default_factory=set)  # an instance's id, and for which expert
+    failures: int = 0  # attempts that started the work and failed
+    failed: Pick | None = None  # the last of them
+    rivals: dict[str, "Search"] | None = None  # shared in a cross-check: which opinion has used each expert
+
+    @property
+    def is_fresh(self) -> bool:
+        return not (self.passed_over or self.dead_ends or self.rivals)
+
+    def claim(self, expert: Expert) -> None:
+        if self.rivals is not None:
+            self.rivals[expert.card.name] = self
+
+    def rule_out(self, pick: Pick, outcome: Outcome) -> None:
+        """The first retry may stay with its expert. The second may not."""
+        if outcome in (Outcome.UNREACHABLE, Outcome.BUSY, Outcome.TIMEOUT):
+            self.dead_ends.add(_place(pick))
+        if started := outcome not in NEVER_STARTED:
+            self.failed = pick
+            self.failures += 1
+        if outcome is Outcome.DECLINED or (started and self.failures == MAX_RETRIES):
+            self.passed_over.add(pick.expert.key)
+
+    def readmit(self, pick: Pick) -> None:
+        self.passed_over.discard(pick.expert.key)
+        self.dead_ends.discard(_place(pick))
+
+    def after(self, pick: Pick, outcome: Outcome) -> "Search":
+        """What would be ruled out if this were to happen."""
+        others = self.rivals and {name: user for name, user in self.rivals.items() if user is not self}
+        then = Search(set(self.passed_over), set(self.dead_ends), self.failures, self.failed, others)
+        then.rule_out(pick, outcome)
+        return then
+
+
+def _place(pick: Pick) -> tuple[str, Key]:
+    assert pick.instance
+    return pick.instance.lease.id, pick.expert.key
+
+
 class Picker:
     def __init__(
         self, registry: Registry, versions: Versions, instances: Instances, prices: Sequence[float]
     ) -> None:
         self.tracks: defaultdict[Key, Track] = defaultdict(Track)
+        self.retry_budgets: defaultdict[str, RetryBudget] = defaultdict(RetryBudget)  # by capability
         self.feedback: Mapping[str, tuple[int, float]] = {}
         self._registry = registry
         self._versions = versions
@@ -76,22 +108,31 @@ class Picker:
             last_tried=track.last_tried,
         )
 
-    def known(self, run: Run, step: Step) -> Iterator[Sequence[Expert]]:
-        """For each expert that could do the step, live or not, the versions that this request may use."""
-        snapshot = self._registry.snapshot
+    def affordable(self, run: Run, experts: Sequence[Expert], besides: float = 0.0) -> list[Expert]:
+        return [expert for expert in experts if run.can_afford(besides + self.estimate(expert))]
+
+    def names(self, step: Step) -> Sequence[str]:
+        """The experts that could do the step, live or not."""
         if step.named_expert:
-            names: Sequence[str] = [step.named_expert]
-        else:
-            names = (
-                snapshot.fallbacks
-                if step.route_reason == FALLBACK
-                else snapshot.capabilities.get(step.capability, ())
-            )
-        for name in names:
-            versions = snapshot.experts.get(name)
+            return [step.named_expert]
+        snapshot = self._registry.snapshot
+        if step.route_reason == FALLBACK:
+            return snapshot.fallbacks
+        return snapshot.capabilities.get(step.capability, ())
+
+    def known(self, run: Run, step: Step) -> Iterator[Sequence[Expert]]:
+        """For each of those experts, the versions that this request may use."""
+        experts = self._registry.snapshot.experts
+        for name in self.names(step):
+            versions = experts.get(name)
             if versions and run.caller.may_use(versions[-1].card.capability):
                 sticky = f"{run.caller.name}\n{run.request.conversation or run.id}"
                 yield self._versions.serving(versions, sticky)
+
+    def live(self, run: Run, step: Step) -> list[Expert]:
+        return [
+            each for versions in self.known(run, step) for each in versions if each.leases and each.enabled
+        ]
 
     def usable(self, run: Run, step: Step, search: Search) -> list[Expert]:
         """One version of each expert that is left. What breakers have taken out counts only if nothing else does."""
@@ -120,22 +161,28 @@ class Picker:
         return full
 
     def forget_departed(self) -> None:
-        known = {expert.key for versions in self._registry.snapshot.experts.values() for expert in versions}
+        snapshot = self._registry.snapshot
+        known = {expert.key for versions in snapshot.experts.values() for expert in versions}
         for key in self.tracks.keys() - known:
             del self.tracks[key]
+        for capability in self.retry_budgets.keys() - snapshot.capabilities.keys():
+            del self.retry_budgets[capability]
 
     def _best(
         self, run: Run, step: Step, experts: Sequence[Expert], search: Search, now: float
     ) -> tuple[Expert, str]:
         reason = ""
-        if failed := search.failed:
+        if search.failed:
+            failed = search.failed.expert
             if same := [expert for expert in experts if expert.key == failed.key]:
                 return same[0], "retry"
             level = failed.card.cost_level
             dearer = [expert for expert in experts if expert.card.cost_level > level]
             experts = dearer or [expert for expert in experts if expert.card.cost_level == level] or experts
             reason = "retry_elsewhere"
-        elif step.attempts and search.rivals is None:
+        elif search.rivals and any(user is not search for user in search.rivals.values()):
+            reason = "cross_check"
+        elif step.attempts and step.attempts[-1].outcome in NEVER_STARTED:
             reason = "failover"
         if len(experts) == 1:
             return experts[0], reason or ("named_expert" if step.named_expert else "only_expert")
@@ -156,14 +203,14 @@ class Picker:
         if not expert.enabled or expert.key in search.passed_over:
             return False
         if search.rivals is not None:
-            taken = expert.card.name in search.rivals and expert.card.name not in search.own
+            taken = search.rivals.get(expert.card.name, search) is not search
             if taken or not expert.idempotent or expert.requires_approval:
                 return False
         return any(self._untried(expert, search))
 
     def _is_healthy(self, expert: Expert, search: Search, now: float) -> bool:
         return self.tracks[expert.key].breaker.allows(now) and any(
-            instance.breaker.allows(now) for instance in self._untried(expert, search)
+            instance.allows(expert.key, now) for instance in self._untried(expert, search)
         )
 
     def _untried(self, expert: Expert, search: Search) -> Iterator[Instance]:
@@ -175,11 +222,11 @@ class Picker:
         """The less busy of two at random. Latency is left out, as it would take a fast failure for health."""
         instances = list(self._untried(expert, search))
         if len(instances) > 1:
-            instances = [instance for instance in instances if instance.breaker.allows(now)] or instances
+            instances = [instance for instance in instances if instance.allows(expert.key, now)] or instances
         if limit := expert.card.max_concurrency:
             instances = [each for each in instances if each.in_flight_by_expert[expert.card.name] < limit]
-        if len(instances) > 1 and search.failed_on in instances:
-            instances.remove(search.failed_on)
+        if len(instances) > 1 and search.failed:
+            instances = [each for each in instances if each is not search.failed.instance]
         if len(instances) < 2:
             return next(iter(instances), None)
         return min(random.sample(instances, 2), key=lambda instance: instance.in_flight)

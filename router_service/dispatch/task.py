@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from functools import partial
 from typing import TypeVar
 
 from google.protobuf.json_format import MessageToJson
@@ -18,27 +19,35 @@ _INLINE_CHARS = 16 * 1024
 
 
 def task_for(run: Run, step: Step) -> ExecuteRequest:
-    """Without what differs between attempts."""
+    """Without its findings, and without what differs between attempts."""
     request = run.request
-    task = ExecuteRequest(
+    return ExecuteRequest(
         text=step.task,
         request=request.text,
-        data=request.data,
         caller=run.caller.name,
         user=request.user,
+        data=request.data,
         key=f"{run.id}/{step.id}",
         run_id=run.id,
         conversation=request.conversation,
         history=run.history,
         preferences=run.preferences,
     )
-    if step.after:
-        needed = set(step.after)
-        finished = (
-            other for other in run.steps if other.id in needed and other.status == pb.STEP_STATUS_COMPLETED
-        )
-        task.findings.extend(_finding(other, step) for other in finished)
-    return task
+
+
+async def findings_for(run: Run, step: Step) -> list[Finding]:
+    """Naming fields withholds all else, text and summary too, since those may repeat what was cut."""
+    findings, fields = [], list(step.fields)
+    for source in [other for other in run.steps if other.id in step.after]:
+        if source.status != pb.STEP_STATUS_COMPLETED:
+            continue
+        finding = Finding(step=source.id, expert=source.expert, capability=source.capability)
+        if not fields:
+            finding.text, finding.data, finding.summary = source.text, source.data, source.summary
+        elif data := source.data:
+            finding.data = await off_loop_if_large(len(data), partial(cut_to_fields, data, fields))
+        findings.append(finding)
+    return findings
 
 
 def as_approved(task: ExecuteRequest) -> str:
@@ -51,12 +60,3 @@ def as_approved(task: ExecuteRequest) -> str:
 
 async def off_loop_if_large(chars: int, work: Callable[[], T]) -> T:
     return work() if chars <= _INLINE_CHARS else await asyncio.to_thread(work)
-
-
-def _finding(source: Step, reader: Step) -> Finding:
-    finding = Finding(step=source.id, expert=source.expert, capability=source.capability)
-    if reader.fields and source.data:
-        finding.data = cut_to_fields(source.data, reader.fields)
-    else:
-        finding.text, finding.data, finding.summary = source.text, source.data, source.summary
-    return finding

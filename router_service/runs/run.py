@@ -91,6 +91,15 @@ class Run:
         self.steps.append(step)
         return step
 
+    def add_routed_step(self, **fields: Any) -> Step:
+        """A step that is there for the run's own reason."""
+        return self.add_step(route_reason=self.route_reason, route_detail=self.answer.route_detail, **fields)
+
+    def keep_only(self, step: Step) -> None:
+        position = next(position for position, other in enumerate(self.steps) if other is step)
+        del self.answer.steps[position + 1 :], self.answer.steps[:position]
+        self.steps[:] = self.answer.steps
+
     def adopt(self, step: Step) -> None:
         self.add_step().MergeFrom(step)
 
@@ -111,6 +120,9 @@ class Run:
     def budget_left(self) -> int:
         """Steps that are planned count as spent, so nothing that comes later can crowd them out."""
         return self.budget - self.answer.model_calls - len(self.steps)
+
+    def over_budget(self) -> str:
+        return f"The budget of {self.budget} steps and model calls was used up."
 
     def take_model_call(self) -> bool:
         if self.budget_left() < 1 or not self.can_afford(self.settings.model_price):
@@ -145,7 +157,7 @@ class Run:
 
 def describe_undone(task: str, why: str) -> str:
     words = " ".join(task[:400].split())
-    return f'"{words[:200]}{"…" * (len(words) > 200)}": {why}'
+    return f'"{words[:200]}{"…" if len(words) > 200 else ""}": {why}'
 
 
 def _time_to_answer(seconds: float) -> float:

@@ -1,12 +1,13 @@
 """What can happen to a step, as plain functions on its record."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from enum import StrEnum
 
 from expert_sdk.v1 import run_pb2 as pb
 from expert_sdk.v1.run_pb2 import Step
 
 FALLBACK = "fallback"
+UNFINISHED = (pb.STEP_STATUS_PENDING, pb.STEP_STATUS_RUNNING, pb.STEP_STATUS_AWAITING_APPROVAL)
 
 
 class Outcome(StrEnum):
@@ -82,6 +83,31 @@ def outline(step: Step) -> Step:
     copy.CopyFrom(step)
     copy.text = copy.data = ""
     return copy
+
+
+def settler_of(steps: Iterable[Step]) -> Step | None:
+    for step in steps:
+        if step.settles and step.status == pb.STEP_STATUS_COMPLETED:
+            return step
+    return None
+
+
+def in_dependency_order(steps: Sequence[Step]) -> list[Step]:
+    """Each after those that it needs, and otherwise in plan order."""
+    if len(steps) < 2:
+        return list(steps)
+    by_id = {step.id: step for step in steps}
+    ordered: dict[str, Step] = {}
+
+    def place(step: Step) -> None:
+        if step.id not in ordered:
+            for id in step.after:
+                place(by_id[id])
+            ordered[step.id] = step
+
+    for step in steps:
+        place(step)
+    return list(ordered.values())
 
 
 def ancestors(step: Step, steps: Iterable[Step]) -> set[str]:

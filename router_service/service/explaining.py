@@ -46,7 +46,7 @@ def _candidates(run: Run, step: Step, picker: Picker) -> Iterator[Candidate]:
     """Also names the winner in the step."""
     now, target = time.monotonic(), TARGET_SECONDS[run.answer.tier]
     usable = picker.usable(run, step, Search())
-    affordable = [expert for expert in usable if run.can_afford(picker.estimate(expert))]
+    affordable = picker.affordable(run, usable)
     pick = picker.pick(run, step, affordable, Search()) if affordable else None
     if pick:
         step.expert, step.version = pick.expert.key
@@ -54,7 +54,7 @@ def _candidates(run: Run, step: Step, picker: Picker) -> Iterator[Candidate]:
         expert = next((version for version in versions if version in usable), versions[0])
         standing = picker.standing(expert, target, now)
         if pick and expert is pick.expert:
-            note = _WON_BY[pick.reason] + " It needs approval." * expert.requires_approval
+            note = _WON_BY[pick.reason] + (" It needs approval." if expert.requires_approval else "")
         elif pick and expert in affordable:
             note = choice.why_not(standing, picker.standing(pick.expert, target, now), target)
         elif expert in usable:

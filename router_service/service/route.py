@@ -3,6 +3,7 @@
 from expert_sdk import tracing
 from expert_sdk.v1 import run_pb2 as pb
 from expert_sdk.v1.router_pb2 import PlannedStep
+from router_service.dispatch.acceptance import has_judge
 from router_service.dispatch.picker import Picker
 from router_service.errors import BadRequest, NotAllowed, NotFound
 from router_service.planning.plans import check_plan
@@ -47,26 +48,23 @@ def _take_named_expert(run: Run, snapshot: Snapshot) -> None:
     _check_allowed(run, capability)
     run.routed("named_expert", f"The caller named {name}.")
     run.answer.confidence = 1
-    reason = {"route_reason": run.route_reason, "route_detail": run.answer.route_detail}
-    run.add_step(capability=capability, named_expert=name, task=run.request.text, **reason)
+    run.add_routed_step(capability=capability, named_expert=name, task=run.request.text)
 
 
 async def _take_callers_plan(run: Run, snapshot: Snapshot) -> None:
-    run.routed("caller_plan", "The caller gave the plan.")
+    run.routed(local_plan.CALLER_PLAN, "The caller gave the plan.")
     run.answer.confidence = 1
     for position, planned in enumerate(run.request.plan):
         task = planned.task or run.request.text
         capability = await _capability_for(planned, task, f"plan[{position}]", snapshot)
         _check_allowed(run, capability)
-        run.add_step(
+        run.add_routed_step(
             id=planned.id or str(position + 1),
             capability=capability,
             named_expert=planned.expert,
             task=task,
             after=planned.after,
             fields=planned.fields,
-            route_reason=run.route_reason,
-            route_detail=run.answer.route_detail,
         )
     try:
         check_plan(run.steps)
@@ -110,22 +108,14 @@ def _check_allowed(run: Run, capability: str) -> None:
 def _lowest_tier(run: Run, picker: Picker) -> pb.Tier.ValueType:
     if len(run.steps) > 1 or (run.steps and run.request.critical):
         return pb.TIER_HIGH
-    asks_model = run.settings.model and wants_planner(run)
-    if not run.steps:
-        return pb.TIER_MEDIUM if asks_model else pb.TIER_LOW
-    experts = [
-        each
-        for versions in picker.known(run, run.steps[0])
-        for each in versions
-        if each.leases and each.enabled
-    ]
+    experts = picker.live(run, run.steps[0]) if run.steps else []
     fastest = min(map(picker.seconds, experts), default=0.0)
     if fastest > TARGET_SECONDS[pb.TIER_MEDIUM]:
         return pb.TIER_HIGH
-    unsure = run.decision and run.decision.parts and not run.decision.sure
-    pauses = experts and all(expert.requires_approval for expert in experts)
-    return (
-        pb.TIER_MEDIUM
-        if asks_model or unsure or pauses or fastest > TARGET_SECONDS[pb.TIER_LOW]
-        else pb.TIER_LOW
+    needs_supervisor = (
+        fastest > TARGET_SECONDS[pb.TIER_LOW]
+        or (run.decision and run.decision.parts and not run.decision.sure)
+        or (experts and all(expert.requires_approval for expert in experts))
+        or (run.settings.model and (wants_planner(run) or any(map(has_judge, experts))))
     )
+    return pb.TIER_MEDIUM if needs_supervisor else pb.TIER_LOW

@@ -6,10 +6,10 @@ from expert_sdk.v1 import run_pb2 as pb
 from expert_sdk.v1.run_pb2 import Step
 from router_service.runs.approvals import open_approvals, waits_for_person
 from router_service.runs.run import Run, describe_undone
-from router_service.runs.steps import Problem, give_up
-from router_service.supervisor.scheduler import settler_of
+from router_service.runs.steps import UNFINISHED, Problem, give_up, in_dependency_order, settler_of
 
 _ENDED_WELL = (pb.STEP_STATUS_COMPLETED, pb.STEP_STATUS_NEEDS_INPUT, pb.STEP_STATUS_SUPERSEDED)
+_ARBITRATED = " decided for "  # in the sentence of a cross-check that an arbiter settled
 _STOPPED = {
     Problem.CANCELLED: "The run was cancelled.",
     Problem.OUT_OF_TIME: "The deadline passed.",
@@ -20,25 +20,17 @@ _STOPPED = {
 
 
 def results(run: Run) -> list[Step]:
-    """The completed steps, each after those that it needed and otherwise in plan order."""
-    if settler := settler_of(run):
+    """The steps whose output makes the reply."""
+    if settler := settler_of(run.steps):
         return [settler]
-    by_id = {step.id: step for step in run.steps}
-    ordered: dict[str, Step] = {}
-
-    def place(step: Step) -> None:
-        if step.id not in ordered:
-            for id in step.after:
-                place(by_id[id])
-            ordered[step.id] = step
-
-    for step in run.steps:
-        place(step)
-    return [step for step in ordered.values() if step.status == pb.STEP_STATUS_COMPLETED]
+    return [step for step in in_dependency_order(run.steps) if step.status == pb.STEP_STATUS_COMPLETED]
 
 
 def conclude(run: Run, merged: str | None = None) -> None:
     answer, found = run.answer, results(run)
+    if len(run.steps) == len(found) == 1 and not (answer.undone or found[0].cross_check):
+        answer.status, answer.text, answer.data = pb.STATUS_COMPLETED, found[0].text, found[0].data
+        return
     asking = [step for step in run.steps if step.status == pb.STEP_STATUS_NEEDS_INPUT]
     failed = [step for step in run.steps if step.status not in _ENDED_WELL]
     answer.undone[:] = [*(describe_undone(step.task, step.problem) for step in failed), *answer.undone]
@@ -48,14 +40,13 @@ def conclude(run: Run, merged: str | None = None) -> None:
         run.routed(Problem.UNAVAILABLE, failed[0].problem)
 
     paragraphs = [merged] if merged else _texts(found)
-    paragraphs += [step.cross_check for step in found if "decided for" in step.cross_check]
-    paragraphs += [
-        text for step in asking for text in (step.text, step.question * (step.question not in step.text))
-    ]
-    if answer.status == pb.STATUS_OUT_OF_SCOPE:
-        paragraphs.append("No expert here does this kind of work.")
-    elif answer.undone:
+    paragraphs += [step.cross_check for step in found if _ARBITRATED in step.cross_check]
+    for step in asking:
+        paragraphs += [step.text] if step.question in step.text else [step.text, step.question]
+    if answer.undone:
         paragraphs.append("\n".join(["Not done:", *(f"- {sentence}" for sentence in answer.undone)]))
+    elif answer.status == pb.STATUS_OUT_OF_SCOPE:
+        paragraphs.append("No expert here does this kind of work.")
     answer.text = "\n\n".join(filter(None, paragraphs))
 
 
@@ -71,7 +62,7 @@ def break_off(run: Run, problem: Problem) -> None:
     for step in run.steps:
         if waits_for_person(step):
             del step.approvals[-1]
-        if step.status in (pb.STEP_STATUS_PENDING, pb.STEP_STATUS_RUNNING, pb.STEP_STATUS_AWAITING_APPROVAL):
+        if step.status in UNFINISHED:
             give_up(step, problem, _STOPPED[problem])
             run.announce_end(step)
     if not run.steps:
@@ -81,7 +72,7 @@ def break_off(run: Run, problem: Problem) -> None:
 
 def _texts(found: Sequence[Step]) -> list[str]:
     """A lone answer stays as it is. Among several, one with data only must not vanish."""
-    return [step.text or step.data * (len(found) > 1) for step in found]
+    return [step.text or step.data for step in found] if len(found) > 1 else [step.text for step in found]
 
 
 def _status(
@@ -90,11 +81,11 @@ def _status(
     problems = {step.problem_code for step in failed} - {Problem.DEPENDENCY}
     if run.stopped_for is Problem.CANCELLED and run.answer.undone:
         return pb.STATUS_CANCELLED
-    if asking and not settler_of(run):
+    if asking:
         return pb.STATUS_NEEDS_INPUT
     if found and not run.answer.undone:
         return pb.STATUS_COMPLETED
-    if found or Problem.COST_CAP in problems:
+    if found or problems & {Problem.COST_CAP, Problem.BUDGET}:
         return pb.STATUS_PARTIAL
     if problems <= {Problem.DECLINED} and not run.stopped_for:
         return pb.STATUS_OUT_OF_SCOPE

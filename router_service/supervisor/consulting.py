@@ -7,19 +7,19 @@ from router_service.dispatch.picker import Picker
 from router_service.model.advisor import Advisor, Offer
 from router_service.registry.registry import Registry
 from router_service.runs.run import Run
-from router_service.runs.steps import FALLBACK, ancestors
+from router_service.runs.steps import FALLBACK, ancestors, settler_of
 from router_service.supervisor import local_plan
 from router_service.supervisor.answering import results
 from router_service.supervisor.replanning import twin_of
-from router_service.supervisor.scheduler import settler_of
 
 MODEL_PLAN = "model_plan"
+_REPLAN = "replan"
 _SHORTLIST = 12
 
 
 def wants_planner(run: Run) -> bool:
     decision = run.decision
-    if not decision or run.request.tier == pb.TIER_LOW or run.route_reason == "needs_input_reply":
+    if not decision or run.request.tier == pb.TIER_LOW or run.route_reason == local_plan.NEEDS_INPUT_REPLY:
         return False
     return not decision.sure or bool(decision.unmatched) or run.request.tier == pb.TIER_HIGH
 
@@ -31,18 +31,23 @@ class Consultant:
         self._picker = picker
 
     async def plan(self, run: Run) -> None:
-        if not wants_planner(run) or not (offers := await self._offers(run)):
+        if (
+            not wants_planner(run)
+            or not self._can_spare_a_call(run)
+            or not (offers := await self._offers(run))
+        ):
             return
-        text, snapshot = run.request.text, self._registry.snapshot
+        text = run.request.text
         steps = await self._advisor.plan(
             run, text, offers, run.history, run.preferences, run.budget - 1, run.caller.name
         )
-        if steps is None:
+        # A model that finds nothing does not overrule a sure match.
+        if steps is None or (not steps and run.decision and run.decision.sure and run.decision.parts):
             return
         run.clear_plan()
-        if not any(step.capability for step in steps):
+        if not steps:
             run.routed("model_declined", "The language model found that no capability fits.")
-            local_plan.plan_for_declined(run, snapshot)
+            local_plan.plan_for_declined(run, self._registry.snapshot)
             return
         run.routed(MODEL_PLAN, "The language model planned it.")
         if len(steps) == 1:
@@ -52,30 +57,31 @@ class Consultant:
 
     async def add_missing(self, run: Run) -> bool:
         """True if the findings call for more steps."""
-        all_well = all(
-            step.status in (pb.STEP_STATUS_COMPLETED, pb.STEP_STATUS_SUPERSEDED) for step in run.steps
-        )
-        if (
-            run.route_reason != MODEL_PLAN
-            or run.answer.tier != pb.TIER_HIGH
-            or not all_well
-            or settler_of(run)
-        ):
+        if not _is_open_ended(run):
             return False
-        if (room := run.budget_left() - 1) < 1:
+        rounds, room = max(step.round for step in run.steps), run.budget_left() - 1
+        if room < 1 or not run.can_afford(run.settings.model_price):
+            # Only a planner that has been adding work is known to have been cut short.
+            if any(step.route_reason == _REPLAN for step in run.steps):
+                limit = run.over_budget() if room < 1 else f"The cost cap of {run.max_cost:g} was reached."
+                run.leave_undone(run.request.text, f"The planner was still adding steps. {limit}")
             return False
         steps = await self._advisor.missing(run, run.request.text, run.steps, await self._offers(run), room)
         before = len(run.steps)
-        self._adopt(run, steps, round=max(step.round for step in run.steps) + 1)
+        self._adopt(run, steps, round=rounds + 1)
         return len(run.steps) > before
 
     async def merge(self, run: Run) -> str | None:
-        found = results(run)
-        return (
-            await self._advisor.merge(run, run.request.text, found, run.preferences)
-            if len(found) > 1
-            else None
+        if len(found := results(run)) < 2:
+            return None
+        return await self._advisor.merge(run, run.request.text, found, run.preferences)
+
+    def _can_spare_a_call(self, run: Run) -> bool:
+        """A plan is no use if asking for it leaves too little under the cost cap to carry out the local one."""
+        cheapest = (
+            min(map(self._picker.estimate, self._picker.live(run, step)), default=0) for step in run.steps
         )
+        return run.can_afford(run.settings.model_price + sum(cheapest))
 
     def _adopt(self, run: Run, steps: list[pb.Step], round: int) -> None:
         """`steps` come in dependency order."""
@@ -84,19 +90,17 @@ class Consultant:
         for step in steps:
             step.after[:] = dict.fromkeys(stand_ins.get(id, id) for id in step.after)
             if not step.capability:
-                step.capability = local_plan.fallback_capability(run, self._registry.snapshot) or ""
-                step.route_reason = FALLBACK
-                step.route_detail = "No capability fits this part."
+                step.capability = local_plan.fallback_capability(run, self._registry.snapshot)
+                step.route_reason, step.route_detail = FALLBACK, local_plan.NO_CAPABILITY_FITS
             if not step.capability or undone.intersection(step.after):
                 undone.add(step.id)
                 why = "It needs work that no expert does." if step.capability else local_plan.NOBODY_OFFERS
                 run.leave_undone(step.task, why)
-            elif twin := twin_of(run, step.capability, step.task):
+            elif twin := _repeated(run, step, round):
                 stand_ins[step.id] = twin.id
-                if round or twin.id in ancestors(step, run.steps):
-                    run.leave_undone(
-                        step.task, "The planner chose it again, and no expert gets the same task twice."
-                    )
+                run.leave_undone(
+                    step.task, "The planner chose it again, and no expert gets the same task twice."
+                )
             else:
                 step.round = round
                 run.adopt(step)
@@ -115,3 +119,17 @@ class Consultant:
                     Offer(expert.card, max(self._picker.tracks[each.key].success_rate for each in experts))
                 )
         return offers[:_SHORTLIST]
+
+
+def _is_open_ended(run: Run) -> bool:
+    """Only the model's own plans are reviewed by it, and only while all goes well."""
+    if run.route_reason != MODEL_PLAN or run.answer.tier != pb.TIER_HIGH or settler_of(run.steps):
+        return False
+    ended_well = (pb.STEP_STATUS_COMPLETED, pb.STEP_STATUS_SUPERSEDED)
+    return bool(run.steps) and all(step.status in ended_well for step in run.steps)
+
+
+def _repeated(run: Run, step: pb.Step, round: int) -> pb.Step | None:
+    """In a first plan the same words on other findings are other work, unless the step would follow its twin."""
+    twin = twin_of(run, step.capability, step.task)
+    return twin if twin and (round or twin.id in ancestors(step, run.steps)) else None

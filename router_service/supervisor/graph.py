@@ -120,6 +120,7 @@ class Supervisor:
 
     async def supervise(self, run: Run) -> None:
         """Leaves the run ended or paused. Raises StoreDown if it must pause and cannot."""
+        run.reach_tier(pb.TIER_MEDIUM)
         attributes = {tracing.GEN_AI_OPERATION: "invoke_workflow", tracing.GEN_AI_WORKFLOW_NAME: _NAME}
         with _current(
             run.start_span(f"invoke_workflow {_NAME}", run.span, run.route_reason, attributes)

@@ -4,6 +4,7 @@ This is one node of the graph, because LangGraph's supersteps would make a step 
 """
 
 import asyncio
+from collections.abc import Sequence
 
 from opentelemetry.trace import Span
 
@@ -14,11 +15,16 @@ from router_service.registry.registry import Registry
 from router_service.runs.approvals import waits_for_person
 from router_service.runs.journal import Journal
 from router_service.runs.run import Run
-from router_service.runs.steps import Problem, give_up, may_have_had_effects
+from router_service.runs.steps import (
+    UNFINISHED,
+    Problem,
+    give_up,
+    in_dependency_order,
+    may_have_had_effects,
+    settler_of,
+)
 from router_service.store.database import Database
-from router_service.supervisor.replanning import backtrack, follow_hints, over_budget
-
-_UNFINISHED = (pb.STEP_STATUS_PENDING, pb.STEP_STATUS_RUNNING, pb.STEP_STATUS_AWAITING_APPROVAL)
+from router_service.supervisor.replanning import backtrack, follow_hints
 
 
 class Scheduler:
@@ -40,11 +46,11 @@ class Scheduler:
         """Returns when all that is left, if anything, waits for a person."""
         running: dict[asyncio.Task[None], str] = {}
         try:
-            while not (settler := settler_of(run)):
+            while not (settler := settler_of(run.steps)):
                 if not run.journal and self._must_survive(run):
                     run.journal = Journal(run, self._database)
                 ready = _ready(run, busy=set(running.values()))
-                if len(ready) == 1 and not running:
+                if len(ready) == 1 and not running:  # A chain is spared a task for each step.
                     await self.run_step(run, ready[0], parent)
                 else:
                     running |= {
@@ -55,7 +61,7 @@ class Scheduler:
                     for task in (await asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED))[0]:
                         del running[task]
                         task.result()
-                if run.journal and any(step.status in _UNFINISHED for step in run.steps):
+                if run.journal and any(step.status in UNFINISHED for step in run.steps):
                     run.journal.save_soon()
         finally:
             for task in running:
@@ -80,49 +86,39 @@ class Scheduler:
         )
 
 
-def settler_of(run: Run) -> Step | None:
-    return next(
-        (step for step in run.steps if step.settles and step.status == pb.STEP_STATUS_COMPLETED), None
-    )
-
-
 def _ready(run: Run, busy: set[str]) -> list[Step]:
     """The steps to start now, marked as running. Those that can never start are ended on the way."""
-    by_id = {step.id: step for step in run.steps}
     ready: list[Step] = []
-    ended_one = True
-    while ended_one:
-        ended_one = False
-        for step in run.steps:
-            if step.status != pb.STEP_STATUS_PENDING:
-                continue
-            needed = [by_id[id] for id in step.after]
-            if any(
-                other.id in busy or other.status in _UNFINISHED or waits_for_person(other) for other in needed
-            ):
-                continue
-            # Work that a hint put in between is a bonus: the step was planned without it.
-            missing = [
-                other
-                for other in needed
-                if other.status != pb.STEP_STATUS_COMPLETED and other.round <= step.round
-            ]
-            if missing:
-                give_up(
-                    step,
-                    Problem.DEPENDENCY,
-                    f"It needs step {missing[0].id} ({missing[0].capability}), which was not completed.",
-                )
-            elif _spent(run, step) >= run.budget:
-                give_up(step, Problem.BUDGET, over_budget(run))
-            else:
-                if not (run.request.serial and (busy or ready or any(map(waits_for_person, run.steps)))):
-                    step.status = pb.STEP_STATUS_RUNNING
-                    ready.append(step)
-                continue
+    # In dependency order, one pass also ends what depends on a step that has just been ended.
+    by_id = {step.id: step for step in in_dependency_order(run.steps)}
+    for step in by_id.values():
+        if step.status != pb.STEP_STATUS_PENDING:
+            continue
+        needed = [by_id[id] for id in step.after]
+        if any(other.id in busy or _is_open(other) for other in needed):
+            continue
+        if obstacle := _obstacle(run, step, needed):
+            give_up(step, *obstacle)
             run.announce_end(step)
-            ended_one = True
+        elif not (run.request.serial and (busy or ready or any(map(waits_for_person, run.steps)))):
+            step.status = pb.STEP_STATUS_RUNNING
+            ready.append(step)
     return ready
+
+
+def _is_open(step: Step) -> bool:
+    return step.status in UNFINISHED or waits_for_person(step)
+
+
+def _obstacle(run: Run, step: Step, needed: Sequence[Step]) -> tuple[Problem, str] | None:
+    for other in needed:
+        # Work that a hint put in between is a bonus: the step was planned without it.
+        if other.status != pb.STEP_STATUS_COMPLETED and other.round <= step.round:
+            return (
+                Problem.DEPENDENCY,
+                f"It needs step {other.id} ({other.capability}), which was not completed.",
+            )
+    return (Problem.BUDGET, run.over_budget()) if _spent(run, step) >= run.budget else None
 
 
 def _spent(run: Run, step: Step) -> int:
@@ -136,7 +132,7 @@ def _spent(run: Run, step: Step) -> int:
 
 def _supersede_rest(run: Run, settler: Step) -> None:
     for step in run.steps:
-        if step.status in _UNFINISHED or waits_for_person(step):
+        if _is_open(step) or step.status == pb.STEP_STATUS_NEEDS_INPUT:
             step.status, step.problem_code = pb.STEP_STATUS_SUPERSEDED, Problem.SETTLED
             step.problem = f"{settler.expert} settled the request."
             if may_have_had_effects(step):
