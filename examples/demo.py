@@ -59,7 +59,7 @@ def wait_until_ready(dev: subprocess.Popen) -> str:
     output = ""
     for line in dev.stdout:
         output += line
-        if " warning " in line:
+        if re.search(r"^router +\| \S+ (warning|error) ", line):
             print(line, end="", flush=True)
         if "did not start" in line:
             break
@@ -74,7 +74,10 @@ def show(router: Client, title: str, text: str) -> Status:
     milliseconds = (time.perf_counter() - began) * 1_000
     print(f"\n== {title} ==\n> {text}\n\n{textwrap.indent(answer.text, '    ')}\n")
     print(f"{answer.status}, {answer.tier} tier, {milliseconds:.0f} ms")
-    print(f"route: {' -> '.join(step.expert for step in answer.steps) or 'no expert'}")
+    called = sorted(
+        (one for step in answer.steps for one in step.attempts), key=lambda attempt: attempt.start_time
+    )
+    print(f"route: {' -> '.join(attempt.expert for attempt in called) or 'no expert'}")
     print(f"why:   {answer.route_reason}: {answer.route_detail}", flush=True)
     return answer.status
 
