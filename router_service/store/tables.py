@@ -167,3 +167,14 @@ feedback = Table(
     Column("created", Double, nullable=False),
     Index("feedback_created", "created"),
 )
+
+# What each router counted in each interval, so that figures over time need no scan of the runs.
+statistics = Table(
+    "statistics",
+    metadata,
+    Column("width", Integer, primary_key=True),  # of the interval, in seconds
+    Column("start", BigInteger, primary_key=True),
+    Column("writer", String, primary_key=True),  # new at every start of a router
+    Column("revision", BigInteger, nullable=False),  # grows whenever the counts change
+    Column("counts", LargeBinary, nullable=False),
+)

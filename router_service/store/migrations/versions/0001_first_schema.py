@@ -127,6 +127,15 @@ def upgrade() -> None:
         postgresql_where=sa.text("text_expires IS NOT NULL"),
     )
     op.create_table(
+        "statistics",
+        sa.Column("width", sa.Integer(), nullable=False),
+        sa.Column("start", sa.BigInteger(), nullable=False),
+        sa.Column("writer", sa.String(), nullable=False),
+        sa.Column("revision", sa.BigInteger(), nullable=False),
+        sa.Column("counts", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("width", "start", "writer"),
+    )
+    op.create_table(
         "steps",
         sa.Column("run_id", sa.String(), nullable=False),
         sa.Column("id", sa.String(), nullable=False),
