@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 
 from expert_sdk.card import Card
@@ -30,6 +30,12 @@ class Identity:
 
     def may_see(self, caller: str) -> bool:
         return caller == self.name or "operator" in self.roles
+
+    def reading_as(self, caller: str) -> "Identity":
+        """For reading what belongs to a caller. An empty name means its own."""
+        if caller and not self.may_see(caller):
+            raise NotAllowed(f"caller: only an operator may name another caller, and {self.name} is none.")
+        return replace(self, name=caller or self.name)
 
     def check_owns(self, card: Card) -> None:
         if not matches(card.name, self.experts):

@@ -6,6 +6,7 @@ from expert_sdk.v1 import router_pb2 as router
 from expert_sdk.v1.run_pb2 import Answer, Event
 from router_service.api.edge import Context, Servicer, rpc, send
 from router_service.service.call import Call
+from router_service.service.intake import check_id
 
 
 class RegistryServicer(Servicer):
@@ -71,9 +72,11 @@ class RouterServicer(Servicer):
     async def GetPreferences(
         self, request: router.GetPreferencesRequest, call: Call, _: Context
     ) -> router.GetPreferencesResponse:
-        return router.GetPreferencesResponse(
-            preferences=await self.router.memory.get_preferences(request, call.identity)
+        check_id("caller", request.caller)
+        preferences = await self.router.memory.get_preferences(
+            request, call.identity.reading_as(request.caller)
         )
+        return router.GetPreferencesResponse(preferences=preferences)
 
 
 class AdminServicer(Servicer):

@@ -1,0 +1,154 @@
+"""Rollouts, through routers."""
+
+import asyncio
+
+import grpc
+import pytest
+
+from expert_sdk import Result
+from expert_sdk.v1.admin_pb2 import ListRolloutsRequest, UpdateRolloutRequest
+from router_service.dispatch import rollout as policy
+from tests.support.cluster import card, echo
+from tests.support.load import steady_load
+from tests.support.waiting import eventually
+
+REFUND = "Refund invoice 1042"
+
+
+def billing(version, function=echo):
+    return card(function, "billing", version=version)
+
+
+async def shown(router):
+    [rollout] = (await router.admin.ListRollouts(ListRolloutsRequest())).rollouts
+    return rollout
+
+
+async def steer(router, **change):
+    return (await router.admin.UpdateRollout(UpdateRolloutRequest(expert="billing", **change))).rollout
+
+
+async def versions(router, count):
+    answers = await asyncio.gather(*(router.client.ask(REFUND) for _ in range(count)))
+    return [answer.steps[0].version for answer in answers]
+
+
+async def with_two_versions(cluster, new=echo, **settings):
+    router = await cluster.router(**settings)
+    old = await cluster.serve(router, billing("1"))
+    await cluster.serve(router, billing("2", new))
+    return router, old
+
+
+async def knows_both(router):
+    await eventually(lambda: len(router.parts.registry.snapshot.experts.get("billing", ())) == 2)
+    await router.parts.registry.routable()
+
+
+async def test_a_new_version_gets_a_tenth_and_a_conversation_keeps_its_version_on_every_replica(cluster):
+    first, _ = await with_two_versions(cluster)
+    second = await cluster.router()
+    await knows_both(second)
+
+    async def version_for(router, number):
+        return (await router.client.ask(REFUND, conversation=f"talk-{number}")).steps[0].version
+
+    here, there = [
+        await asyncio.gather(*(version_for(each, n) for n in range(100))) for each in (first, second)
+    ]
+
+    assert here == there
+    assert 5 <= here.count("2") <= 15
+
+
+async def test_a_good_version_is_promoted_in_stages(cluster, monkeypatch):
+    monkeypatch.setattr(policy, "STAGES", {10: 5, 25: 15, 50: 40})
+    router, _ = await with_two_versions(cluster)
+    shares = []
+    while (rollout := await shown(router)).state == "rolling":
+        shares.append(rollout.percent)
+        await versions(router, 10)
+
+    assert (list(dict.fromkeys(shares)), rollout.state) == ([10, 25, 50], "promoted")
+    assert set(await versions(router, 20)) == {"2"}
+
+
+async def fail(task):
+    raise RuntimeError("A bad release.")
+
+
+async def overcharge(task):
+    return Result("Done.", cost=1.0)
+
+
+@pytest.mark.parametrize(("new", "why"), [(fail, "failed"), (overcharge, "costs 1 a call")])
+async def test_a_bad_version_is_rolled_back_by_itself(cluster, new, why):
+    router, _ = await with_two_versions(cluster, new)
+
+    async def is_settled():
+        await versions(router, 40)
+        return (await shown(router)).state != "rolling"
+
+    await eventually(is_settled)
+
+    rollout = await shown(router)
+    assert (rollout.state, rollout.percent) == ("rolled_back", 0)
+    assert why in rollout.reason
+    assert set(await versions(router, 50)) == {"1"}
+
+
+async def test_replicas_add_up_their_counts_and_a_restart_loses_nothing(cluster_on_each_store):
+    cluster = cluster_on_each_store
+    first, _ = await with_two_versions(cluster)
+    await steer(first, percent=50)
+    second = await cluster.router()
+    await knows_both(second)
+
+    seen = await versions(first, 20) + await versions(second, 20)
+    await shown(first)
+    await shown(second)
+    await second.stop()
+    rollout = await shown(await cluster.router())
+
+    assert (rollout.state, rollout.percent) == ("held", 50)
+    assert (rollout.stable_tally.calls, rollout.candidate_tally.calls) == (seen.count("1"), seen.count("2"))
+
+
+async def test_an_operator_sets_promotes_and_rolls_back(cluster):
+    router, _ = await with_two_versions(cluster)
+    for change, state, served in [
+        ({"percent": 0}, "held", {"1"}),
+        ({"promote": True}, "promoted", {"2"}),
+        ({"roll_back": True}, "rolled_back", {"1"}),
+        ({"percent": 50}, "held", {"1", "2"}),
+    ]:
+        assert (await steer(router, **change)).state == state
+        assert set(await versions(router, 30)) == served
+    for change, words in [({"percent": 101}, "from 0 to 100"), ({}, "Set one of")]:
+        with pytest.raises(grpc.RpcError, match=words):
+            await steer(router, **change)
+    with pytest.raises(grpc.RpcError, match="weather has no rollout"):
+        await router.admin.UpdateRollout(UpdateRolloutRequest(expert="weather", promote=True))
+
+
+async def test_a_rolling_update_has_no_gap_on_either_replica(cluster):
+    first = await cluster.router(heartbeat_seconds=0.5)
+    old = await cluster.serve(first, billing("1"), drain_seconds=10)
+    await cluster.serve(first, billing("2"))
+    second = await cluster.router(heartbeat_seconds=0.5)
+    await knows_both(second)
+
+    async with (
+        steady_load(lambda: first.client.ask(REFUND), callers=2) as here,
+        steady_load(lambda: second.client.ask(REFUND), callers=2) as there,
+    ):
+        await there.more(10)
+        await old.stop()
+        await there.more(20)
+
+    async def is_promoted():
+        return (await shown(second)).state == "promoted"
+
+    assert not here.not_completed + there.not_completed
+    assert {answer.steps[0].version for answer in there[-10:]} == {"2"}
+    await eventually(is_promoted)
