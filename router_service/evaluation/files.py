@@ -82,7 +82,8 @@ def _card(entry: object) -> Card:
         raise ValueError("a card must be an object.")
     if unknown := sorted(entry.keys() - {field.name for field in fields(Card)}):
         raise ValueError(f"a card has no field {unknown[0]!r}.")
-    return Card(**{"name": "", "description": ""} | entry)
+    values: dict[str, Any] = {"name": "", "description": ""} | entry
+    return Card(**values)
 
 
 def _json_lines(content: str, path: Path) -> Iterator[tuple[int, object]]:

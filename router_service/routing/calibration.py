@@ -14,7 +14,7 @@ from router_service.routing.features import Features
 from router_service.routing.ridge import Trial
 
 DECLINED_SHARE = 0.054
-DECLINED_SHARE_OTHER_SCRIPTS = 0.03  # light features tell scope less well, so declining gains less
+DECLINED_SHARE_OTHER_SCRIPTS = 0.02  # light features tell scope less well, so declining gains less
 EXAMPLES_TO_TRUST = 15  # with this many, the examples and the default count alike
 
 # Heights over the evidence of a typical unrelated text, for light features and for deep ones.
@@ -43,7 +43,7 @@ class Bars:
         """The bar, and the evidence under which a text is plainly about something else."""
         (bars, low), (foreign_bars, foreign_low) = self._latin, self._foreign
         bar = bars[capability] * (1 - foreign) + foreign_bars[capability] * foreign
-        return bar, min(low * (1 - foreign) + foreign_low * foreign, bar - 0.04)
+        return bar, min(low * (1 - foreign) + foreign_low * foreign, bar)
 
 
 def _bars(
@@ -62,9 +62,12 @@ def _bars(
     lowest = bar = floor + _DESCRIPTION_BAR[deep]
     if own:
         trust = len(own) / (len(own) + EXAMPLES_TO_TRUST)
-        measured = float(np.quantile(own, DECLINED_SHARE_OTHER_SCRIPTS if foreign else DECLINED_SHARE))
+        share = DECLINED_SHARE_OTHER_SCRIPTS if foreign else DECLINED_SHARE
+        measured = float(
+            np.quantile(own, share * np.linspace(0.5, 1.5, 5)).mean()
+        )  # steadier than one quantile
         bar = min(trust * measured + (1 - trust) * (floor + _DEFAULT_BAR[deep]), floor + _HIGHEST_BAR[deep])
     # A card with fewer examples than is usual here cannot be expected to come as near.
     richness = np.sqrt(np.minimum(sizes / np.clip(sizes.mean(), 1, 10), 1))
     bars: list[float] = np.minimum(lowest + (bar - lowest) * richness, bar).tolist()
-    return bars, lowest + 0.02
+    return bars, floor + _DEFAULT_BAR[deep]

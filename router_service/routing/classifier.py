@@ -8,7 +8,7 @@ import numpy as np
 
 from router_service.routing import calibration
 from router_service.routing.encoders import Floats
-from router_service.routing.features import Features, Ints, Tokens
+from router_service.routing.features import TOKEN_LENGTH, Features, Ints, Tokens
 from router_service.routing.ridge import Block, Lesson, Trial, evidence
 from router_service.routing.table import Table, average, rarity_of_terms
 from router_service.routing.words import FILLER
@@ -81,7 +81,7 @@ class Classifier:
         stages = list(zip(*(block.fit(deep) for block in self._blocks), strict=True))
         self.trials: Sequence[Trial] = stages[-1]
         sizes = np.array([len(subject.examples) for subject in subjects], np.float32)
-        self._lift: Floats = SPARSE_LIFT / (1 + sizes)
+        self._lift: Floats = (SPARSE_LIFT / (1 + sizes**2 / 2)).astype(np.float32)
         examples = {row for subject in subjects for row in subject.examples}
         self._bars = [
             calibration.Bars(trials, examples, sizes, deep=bool(stage)) for stage, trials in enumerate(stages)
@@ -157,13 +157,14 @@ class Classifier:
             return
         asked = tokens.astype(np.float32)
         lengths = np.sqrt(np.einsum("ij,ij->i", asked, asked))
-        matches = np.empty(len(rivals), np.float32)
-        for place, matrices in enumerate(known):
-            theirs = np.concatenate(matrices, dtype=np.float32)
-            cosines = (asked @ theirs.T) / np.sqrt(np.einsum("ij,ij->i", theirs, theirs) + 1)
-            matches[place] = cosines.max(axis=1) @ lengths / (lengths @ lengths + 1)
-            matches[place] -= TOKEN_LUCK * math.log(len(matrices))
-        scores[rivals] += TOKEN_WEIGHT * (matches - matches.mean())
+        importance = lengths / (TOKEN_LENGTH * (lengths @ lengths + 1))
+        matches = [
+            float((asked @ np.concatenate(matrices, dtype=np.float32).T).max(axis=1) @ importance)
+            - TOKEN_LUCK * math.log(len(matrices))
+            for matrices in known
+        ]
+        for rival, match in zip(rivals, matches, strict=True):
+            scores[rival] += TOKEN_WEIGHT * (match - sum(matches) / len(matches))
         leaders.sort(key=lambda each: -scores[each])
 
     def _tokens_near(self, request: Features, capability: int) -> list[Tokens]:
@@ -176,11 +177,10 @@ class Classifier:
 
 def _leaders(scores: Floats) -> list[int]:
     if len(scores) <= 200:
-        leaders: list[int] = (-scores).argsort()[:LEADERS].tolist()
+        leaders: list[int] = (-scores).argsort(kind="stable")[:LEADERS].tolist()
         return leaders
     few = scores.argpartition(-LEADERS)[-LEADERS:]
-    leaders = few[(-scores[few]).argsort()].tolist()
-    return leaders
+    return sorted(few.tolist(), key=lambda each: (-scores[each], each))
 
 
 def _arrange(subjects: Sequence[Subject], rarity: Floats) -> tuple[list[list[Lesson]], Table | None, Ints]:

@@ -33,9 +33,9 @@ QUOTED = re.compile(
     r"|(?<![a-zA-Z0-9])'(?:[^'\n]|(?<=[a-z])'(?=[a-z]))+'(?![a-zA-Z0-9])",
     re.DOTALL,
 )
-STOP = r"(?<!\b[a-z])(?<!\b(?:mr|ms|dr|st|vs))(?<!\bmrs)\.+(?=\s|$)|[?!;。？！；\n]"
+STOP = r"[?!;。？！；\n]|\.(?<!\b[a-z]\.)(?<!\b(?:mr|ms|dr|st|vs)\.)(?<!\bmrs\.)(?=\s|$)"
 _NOT_AFTER_SUBJECT = "".join(
-    rf"(?<!\b{word} )"
+    rf"(?<!\b{word} also)"
     for word in ("i", "you", "we", "i.d", "i.m", "would", "will", "am", "is", "can", "to", "please")
 )
 _LATE_ALSO = re.compile(r"\s*(?:\S+\s+){1,3}also\b", re.IGNORECASE)
@@ -44,16 +44,16 @@ _MARKS = {
     r"|(?:once|when|after) (?:that['’]?s|that is|you['’]?re|you are) (?:done|finished))\b"
     r"|然后|接着|随后|接下来|最后(?![一的])|完了|(?<=[，,。])之后|之后再|再(?![见次来三也])",
     Joint.ONCE: r"\b(?:but first|(?:after|once) you(?:['’]ve| have)?)\b",
-    Joint.ALSO: rf"\b(?:{_NOT_AFTER_SUBJECT}also|as well as|plus|additionally|in addition(?: to)?|along with|meanwhile|separately|besides"
-    r"|at the same time|by the way|btw|while you['’]?re at it|while you are at it)\b"
+    Joint.ALSO: rf"\b(?:also{_NOT_AFTER_SUBJECT}|as well as|plus|additionally|in addition(?: to)?|along with"
+    r"|meanwhile|separately|besides|at the same time|by the way|btw|while you['’]?re at it|while you are at it)\b"
     r"|另外|此外|同时|顺便|(?<![我你])还有(?![多几没什哪])|以及|对了",
     Joint.STOP: STOP + r"|(?<!\S)(?:\d[.)]|[-*•])(?=\s)",
-    Joint.AND: r"\b(?:and|but|before you|before)\b|\s[&+]\s|并且|而且|(?<!合)并|和",
+    Joint.AND: r"\b(?:and|but|before you|before)\b|\s[&+]\s|并且|而且|(?<!合)并|和|[之以]后|后(?=[给帮写把])",
     Joint.COMMA: r",(?!\d)|[，、]|(?<=[\u3400-\u9fff])\s+(?=[\u3400-\u9fff])",
 }
-_MARK = re.compile(
-    "|".join(f"(?P<{joint.value}>{pattern})" for joint, pattern in _MARKS.items()), re.IGNORECASE
-)
+_ANY_MARK = "|".join(f"(?P<{joint.value}>{pattern})" for joint, pattern in _MARKS.items())
+# The lookbehind passes over the inside of words, which halves the time.
+_MARK = re.compile(rf"(?<![a-z](?=[a-z]))(?:{_ANY_MARK})", re.IGNORECASE)
 _OPENER = re.compile(
     rf"(?<=\s)(?!(?:when|where|why|how|what) (?:i|you|we|it|my|to)\b|have )(?:{QUESTION}|{WISH}|{VERB})\b"
     rf"|(?<=[\u3400-\u9fff]){CHINESE_REQUEST}(?!.?的)|(?<=[吗呢吧])",
@@ -100,6 +100,8 @@ def from_first_request(text: str) -> str:
     """Without the remarks that lead up to a request: "No thanks, that's all. Find me a song"."""
     if not asks_at_once(text):
         for cut in marked_cuts(text):
+            if cut.joint is Joint.THEN:
+                break
             if asks_at_once(rest := text[cut.end :].strip()):
                 return rest
     return text

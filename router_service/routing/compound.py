@@ -13,20 +13,21 @@ from router_service.routing.decision import Part
 from router_service.routing.reader import Reader
 from router_service.routing.words import content_of, length_of
 
-TWO_SUBJECTS = 0.15  # with no connective, a cut is sought only if a second capability scores this much
+# A cut that nothing announces is tried only if a second capability scores this much on the whole text.
+SECOND_SUBJECT = 0.1
+SECOND_SUBJECT_UNMARKED = 0.18
 WORTH_STUDY = -3.0  # log odds by the light features at which the encoder is asked
 KEYWORD_BONUS = 0.35
 SAME_SUBJECT = 0.2
-B = 0.0
 
 _JOINT_ODDS = {
-    Joint.THEN: -5.0,
+    Joint.THEN: -4.7,
     Joint.ONCE: -7.0,
-    Joint.ALSO: -6.5,
-    Joint.STOP: -9.4,
-    Joint.AND: -9.2,
+    Joint.ALSO: -5.2,
+    Joint.STOP: -9.2,
+    Joint.AND: -8.9,
     Joint.COMMA: -10.2,
-    Joint.NONE: -11.7,
+    Joint.NONE: -11.5,
 }
 
 
@@ -48,7 +49,6 @@ class _Claim:
     """The capability that a clause would go to."""
 
     capability: int
-    score: float
     fit: float
     confidence: float
     unrelated: bool = False
@@ -58,15 +58,15 @@ def split(text: str, reader: Reader, thread: Thread | None) -> Split | None:
     """None when the request is one piece of work."""
     cuts = marked_cuts(text)
     whole = reader.glance(text)
-    if not cuts and not _has_two_subjects(whole):
+    if not cuts and _second_score(whole) < SECOND_SUBJECT_UNMARKED:
         return None
     splitter = _Splitter(text, cuts, reader, thread)
     clauses = list(splitter.divide(_Clause(0, len(text), Joint.NONE)))
     return splitter.plan(clauses) if len(clauses) > 1 else None
 
 
-def _has_two_subjects(reading: Reading) -> bool:
-    return reading.score - reading.lead >= TWO_SUBJECTS
+def _second_score(reading: Reading) -> float:
+    return reading.score - reading.lead
 
 
 class _Splitter:
@@ -122,14 +122,18 @@ class _Splitter:
         return [cut for cut in self._cuts if clause.start < cut.start and cut.end < clause.end]
 
     def _best_cut(self, clause: _Clause) -> Cut | None:
+        text = self._text[clause.start : clause.end]
+        second = _second_score(self._reader.glance(text))
         marked = self._cuts_in(clause)
         options = [
             (cut, start, end)
             for place, cut in enumerate(marked)
+            if second >= SECOND_SUBJECT
+            or cut.joint not in (Joint.AND, Joint.COMMA)
+            or self._has_keywords(text)
             for start, end in self._surroundings(clause, marked, place)
         ]
-        text = self._text[clause.start : clause.end]
-        if _has_two_subjects(self._reader.glance(text)):
+        if second >= SECOND_SUBJECT_UNMARKED:
             for cut in unmarked_cuts(text):
                 at = clause.start + cut.start
                 if not any(each.start - 1 <= at <= each.end + 1 for each in marked):
@@ -141,6 +145,9 @@ class _Splitter:
             if odds > WORTH_STUDY and self._odds(*option, True) > 0:
                 return option[0]
         return None
+
+    def _has_keywords(self, text: str) -> bool:
+        return bool(self._reader.keyword_holders(self._reader.glance(text)))
 
     def _surroundings(self, clause: _Clause, cuts: list[Cut], place: int) -> list[tuple[int, int]]:
         """A cut is judged on all the text around it and, since that may hold more requests, on its neighbours."""
@@ -158,10 +165,6 @@ class _Splitter:
         asks = [phrasing.asks(text) for text in texts]
         if any(map(phrasing.is_courtesy, texts)) or (cut.joint is Joint.NONE and not all(asks)):
             return -math.inf
-        doubt = B + 1.0 * (end - start < len(self._text) and not all(asks))
-        if self._thread:
-            # In a conversation, what comes before a request usually answers the last turn.
-            doubt += 3.0 * (not asks[0]) + 3.0 * (cut.joint in (Joint.STOP, Joint.COMMA, Joint.NONE))
         left, right = map(self._reader.read if closely else self._reader.glance, texts)
         first, second = self._claim(left), self._claim(right)
         if closely and (first.capability == second.capability or first.unrelated or second.unrelated):
@@ -173,58 +176,74 @@ class _Splitter:
         # A logistic model, fitted on public requests, single and joined, and rounded. Each side should be a
         # clear request that is unlike the other's capability, and both capabilities should show in the whole.
         return (
-            _JOINT_ODDS[cut.joint]
-            - doubt
+            self._prior_odds(cut, end - start, texts[0], asks)
             + 6.0 * min(first.confidence, second.confidence)
             + 3.0 * min(first.fit, second.fit, 0.4)
             - 8.5 * max(float(left.scores[second.capability]), float(right.scores[first.capability]))
             - 7.0 * max(float(left.nearest[second.capability]), float(right.nearest[first.capability]))
             + 3.7 * min(float(whole.scores[first.capability]), float(whole.scores[second.capability]))
             + 1.2 * min(*lengths, 4)
-            + 1.6 * asks[0]
-            + 1.0 * asks[1]
-            + 3.0 * whole.features.foreign
+            + 2.5 * whole.features.foreign
         )
+
+    def _prior_odds(self, cut: Cut, length: int, left: str, asks: list[bool]) -> float:
+        """What the wording says of a cut, before its sides are read."""
+        odds = _JOINT_ODDS[cut.joint] + 1.6 * asks[0] + 1.0 * asks[1]
+        if not {";", "；"}.isdisjoint(self._text[cut.start : cut.end]):
+            odds += 2.0
+        if length < len(self._text) and not all(asks):
+            odds -= 1.0  # a remark within one of the requests
+        if cut.joint in (Joint.STOP, Joint.AND, Joint.COMMA) and not asks[0] and phrasing.narrates(left):
+            odds -= 1.0  # the background to a request
+        if self._thread:
+            # In a conversation, what comes before a request usually answers the last turn.
+            odds -= 3.0 * (not asks[0] and cut.joint is not Joint.THEN) + 3.0 * (
+                cut.joint in (Joint.STOP, Joint.COMMA, Joint.NONE)
+            )
+        return odds
 
     def _claim(self, reading: Reading) -> _Claim:
         if (taught := self._reader.taught(reading.features.text)) is not None:
-            return _Claim(taught, 1.0, 1.0, 1.0)
+            return _Claim(taught, 1.0, 1.0)
         thread = self._thread
         if thread and reading.best != thread.capability:
-            if (odds := odds_of_staying(reading.features.text, thread, self._reader)) > 0:
-                return _Claim(
-                    thread.capability, max(float(reading.scores[thread.capability]), 0.2), 0.0, chance(odds)
-                )
+            odds = odds_of_staying(reading.features.text, thread, self._reader)
+            if odds > 0:
+                return _Claim(thread.capability, 0.0, chance(odds))
         for holder in self._reader.keyword_holders(reading)[:1]:
-            if (score := max(float(reading.scores[holder]), 0.1) + KEYWORD_BONUS) > reading.score:
-                return _Claim(holder, score, max(reading.fit, KEYWORD_BONUS), max(reading.confidence, 0.9))
-        fit = max(
-            reading.fit, -0.05
-        )  # a clause says less than a whole request, so it may fall a little short
-        return _Claim(reading.best, reading.score, fit, confidence(reading.lead, fit), reading.unrelated)
+            if max(float(reading.scores[holder]), 0.1) + KEYWORD_BONUS > reading.score:
+                return _Claim(holder, max(reading.fit, KEYWORD_BONUS), max(reading.confidence, 0.9))
+        # A clause says less than a whole request, so it may fall a little short of the bar.
+        fit = max(reading.fit, -0.05)
+        return _Claim(reading.best, fit, confidence(reading.lead, fit), reading.unrelated)
 
     def _cut_before_stray(self, clause: _Clause) -> Cut | None:
         """A cut between a request that somebody offers and one that nobody does."""
         for cut in self._cuts_in(clause):
             sides = self._span(clause.start, cut.start), self._span(cut.end, clause.end)
+            if not all(map(phrasing.asks, sides)):
+                continue
             announced = cut.joint in (Joint.THEN, Joint.ALSO)
             if not announced and (cut.joint is Joint.COMMA or self._elaborates(*sides)):
                 continue
             for stray, other in (sides, sides[::-1]):
-                if phrasing.asks(other) and self._is_stray(stray):
-                    if self._claim(self._reader.read(other)).fit > 0.1:
-                        return cut
+                if self._is_stray(stray) and self._claim(self._reader.read(other)).fit > 0.1:
+                    return cut
         return None
 
     def _elaborates(self, first: str, second: str) -> bool:
         left, right = (self._reader.glance(text).features.static for text in (first, second))
-        return phrasing.refines(second) or phrasing.leans_on_context(second) or left @ right > SAME_SUBJECT
+        return (
+            phrasing.refines(second)
+            or phrasing.leans_on_context(second)
+            or float(left @ right) > SAME_SUBJECT
+        )
 
     def _is_stray(self, text: str) -> bool:
-        light = self._reader.glance(text)
-        if self._claim(light).fit > 0.1 or length_of(content_of(light.features.words)) < 2:
-            return False
         if not phrasing.asks(text) or phrasing.is_courtesy(text):
+            return False
+        light = self._reader.glance(text)
+        if self._claim(light).fit > 0 or length_of(content_of(light.features.words)) < 2:
             return False
         return self._claim(self._reader.read(text)).unrelated
 

@@ -4,16 +4,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from router_service.routing import phrasing
-from router_service.routing.classifier import Reading
 from router_service.routing.decision import Turn
-from router_service.routing.features import READ_CHARS, light_features
+from router_service.routing.features import light_features
 from router_service.routing.reader import Reader
 from router_service.routing.words import content_of, fold, length_of
-
 
 CERTAIN = 4.0  # log odds
 UNCHALLENGED = 2.0  # no other capability would take the text
 UNRELATED = 0.14
+SAID_CHARS = 200
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,8 +28,8 @@ class Thread:
 def thread_of(history: Sequence[Turn], numbers: dict[str, int]) -> Thread | None:
     for turn in reversed(history):
         if turn.capability in numbers:
-            answer = fold(turn.answer[-READ_CHARS // 2 :])
-            said = f"{fold(turn.text[: READ_CHARS // 2])} {answer}"
+            answer = fold(turn.answer[-SAID_CHARS:])
+            said = f"{fold(turn.text[:SAID_CHARS])} {answer}"
             return Thread(numbers[turn.capability], said, answer.endswith("?"), turn.needs_input)
     return None
 
@@ -57,7 +56,7 @@ def odds_of_staying(text: str, thread: Thread, reader: Reader) -> float:
         return UNCHALLENGED
     # A logistic model, fitted on public dialogues and rounded.
     return (
-        4.0
+        4.2
         - 6 * reading.score
         - 13 * min(reading.fit, 0.4)
         + 13 * nearest

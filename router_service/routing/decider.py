@@ -1,9 +1,11 @@
 """The routing decision: which capabilities a request needs, in what order, and how sure that is."""
 
 import asyncio
+import math
 import threading
 from collections import OrderedDict
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -11,16 +13,15 @@ import numpy as np
 from router_service.routing import compound, conversation
 from router_service.routing.calibration import chance
 from router_service.routing.classifier import Reading
-from router_service.routing.clauses import from_first_request
 from router_service.routing.conversation import Thread
 from router_service.routing.decision import Decision, Overlap, Part, Score, Turn
-from router_service.routing.focus import Focus, find_focus, without_quotation
+from router_service.routing.focus import LONG_CHARS, RUN_ON_CHARS, Focus, find_focus, without_quotation
 from router_service.routing.reader import Knowledge, Reader, TooSlowError
 
 SURE = 0.7
 PLAUSIBLE_SCORE = 0.15
 RULE_CONFIDENCE = 0.95
-INLINE_CHARS = 200  # about this much is encoded on the event loop: two milliseconds or so
+INLINE_MILLISECONDS = 2.5
 CACHED_CHARS = 1_000
 
 _NO_EXPERTS = Decision((), (), "", 0.0, True, "fast", "no_experts", "No expert offers a capability.", (), "")
@@ -40,14 +41,11 @@ class Decider:
         """Short requests are decided at once, since a thread would cost more; the rest leave the event loop."""
         if self._knowledge is None:
             return _NO_EXPERTS
-        reader = Reader(self._knowledge)
-        if len(text) <= INLINE_CHARS:
-            deep = self._knowledge.deep
-            reader.allowance = INLINE_CHARS if deep and deep.encoder.quick else 0
-            try:
+        reader = Reader(self._knowledge, INLINE_MILLISECONDS)
+        if len(text) <= LONG_CHARS:
+            with suppress(TooSlowError):
                 return self._decide(text, history, reader)
-            except TooSlowError:
-                reader.allowance = float("inf")
+        reader.allowance = math.inf  # what it has read so far is kept
         return await asyncio.to_thread(self._decide, text, history, reader)
 
     def decide_now(self, text: str, history: Sequence[Turn] = ()) -> Decision:
@@ -111,7 +109,7 @@ class _Cache:
     @staticmethod
     def _key(text: str, thread: Thread | None) -> _Key:
         # Line breaks stay, and so does the spacing of a long text: both shape the decision.
-        short = len(text) <= INLINE_CHARS
+        short = len(text) <= RUN_ON_CHARS
         return " ".join(filter(None, text.strip().lower().split(" "))) if short else text, thread
 
 
@@ -120,9 +118,7 @@ def _decide(request: str, thread: Thread | None, reader: Reader) -> Decision:
     if (taught := reader.taught(request)) is not None and not (thread and thread.needs_input):
         reading = reader.glance(request[:CACHED_CHARS])
         return _single(request, knowledge, reading, taught, 1.0, "taught")
-    focus = find_focus(request.strip(), reader)
-    if thread and not thread.needs_input:
-        focus = replace(focus, text=from_first_request(focus.text))
+    focus = find_focus(request.strip(), reader, in_conversation=bool(thread and not thread.needs_input))
     text = without_quotation(focus.text, reader)
     staying = conversation.odds_of_staying(text, thread, reader) if thread else 0.0
     reading = reader.read(text)
@@ -219,7 +215,7 @@ def _declined(knowledge: Knowledge, reading: Reading) -> Decision:
         unmatched=(),
         best=name,
         confidence=reading.confidence,
-        sure=reading.fit < -0.1,
+        sure=reading.unrelated or reading.fit < -0.1,
         stage=_stage(reading),
         code="no_match",
         reason=f"No capability is close enough to the request; the closest is {name}.",

@@ -2,9 +2,10 @@
 
 import hashlib
 import importlib.util
+import math
 import zlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache, lru_cache
 from itertools import pairwise
 from pathlib import Path
@@ -16,17 +17,21 @@ from safetensors.numpy import load_file
 from tokenizers import CompiledTokenizer, Tokenizer
 
 from router_service.routing import background
-from router_service.routing.encoders import Encoder, Floats
+from router_service.routing.encoders import Encoder, EncoderError, Floats
 from router_service.routing.words import FILLER, latin_only, length_of, words_of
 
 TERM_SPACE = 1 << 20  # terms are hashed into this many numbers
+STATIC_WIDTH = 128  # the vectors were trained to be cut short, and half of them route as well as the whole
+
 STEM_CHARS = 4
 PAIR_WEIGHT = 0.8
 
-FILLER_WEIGHT = (0.5, 0.85)  # in Chinese and in English
+FILLER_WEIGHT = (0.75, 0.85)  # in Chinese and in English
 ENCODER_SHARE = 0.7  # of a similarity; the light features have the rest
 ENCODER_SHARE_OTHER_SCRIPTS = 0.5
-READ_CHARS = 600  # of one text; a longer request is read by its ends
+TOKEN_LENGTH = 127
+READ_CHARS = 1_200  # of one text; a longer request is read by its ends
+_WORD_CHARS = 40
 _ENCODE_BATCH = 256
 _LAST_BYTE_TOKEN = 258
 
@@ -52,11 +57,12 @@ class Features:
     foreign: float  # the share of the text that is not in Latin script
     share: float = 0.0  # the encoder's share of a similarity; 0 until the text is encoded
     vector: Floats | None = None
-    tokens: Tokens | None = None
+    tokens: Tokens | None = None  # those of a card's text are all TOKEN_LENGTH long
+    compared: dict[object, Floats] = field(default_factory=dict)  # a request's light similarities, by table
 
 
 def unit(vector: Floats) -> Floats:
-    return vector * np.float32(1 / (float(vector @ vector) ** 0.5 or 1.0))
+    return vector / (math.sqrt(vector.dot(vector)) or 1.0)
 
 
 def light_features(folded: str) -> Features:
@@ -66,7 +72,7 @@ def light_features(folded: str) -> Features:
     terms: dict[int, float] = {}
     codes = []
     for word in words:
-        ids, code, stem, weight = _word_features(word)
+        ids, code, stem, weight = _word_features(word[:_WORD_CHARS])
         token_ids += ids
         terms[code] = terms[stem] = weight
         codes.append((code, weight))
@@ -75,7 +81,7 @@ def light_features(folded: str) -> Features:
     foreign = 0.0
     if words and not folded.isascii():
         foreign = max(0.0, 1 - length_of(words_of(latin_only(folded))) / length_of(words))
-    static = unit(_static_vectors()[0].take(token_ids, axis=0).sum(axis=0, dtype=np.float32))
+    static = unit(_static_vectors()[0].take(token_ids, axis=0).sum(axis=0))
     weights = np.fromiter(terms.values(), np.float32, len(terms))
     return Features(folded, words, static, np.fromiter(terms, np.intp, len(terms)), weights, foreign)
 
@@ -92,14 +98,14 @@ def _word_features(word: str) -> tuple[list[int], int, int, float]:
 
 
 @cache
-def _static_vectors() -> tuple[NDArray[np.float16], CompiledTokenizer]:
+def _static_vectors() -> tuple[Floats, CompiledTokenizer]:
     # Importing wordllama would switch on root logging, so its two data files are read directly.
     spec = importlib.util.find_spec("wordllama")
     assert spec and spec.origin, "wordllama is a dependency"
     folder = Path(spec.origin).parent
     vectors = load_file(folder / "weights/l2_supercat_256.safetensors")["embedding.weight"]
     tokenizer = Tokenizer.from_file(str(folder / "tokenizers/l2_supercat_tokenizer_config.json"))
-    return vectors, tokenizer.compile()
+    return vectors[:, :STATIC_WIDTH].astype(np.float32), tokenizer.compile()
 
 
 class DeepFeatures:
@@ -132,7 +138,8 @@ class DeepFeatures:
         readable = [each for each in examples if self.share(each)]
         tokens = self._stored_tokens([self._readable(each) for each in readable])
         encoded = {
-            each: self._with_tokens(each, matrix) for each, matrix in zip(readable, tokens, strict=True)
+            each: replace(self._with_tokens(each, matrix), tokens=_directions(matrix))
+            for each, matrix in zip(readable, tokens, strict=True)
         }
         return [encoded.get(each, each) for each in examples]
 
@@ -140,6 +147,10 @@ class DeepFeatures:
         return features.text if self._multilingual else latin_only(features.text)
 
     def _with_tokens(self, features: Features, tokens: Tokens) -> Features:
+        if tokens.shape[1] != len(self._centre):
+            raise EncoderError(
+                f"Encoder {self.encoder.name} has changed the width of its vectors. Give it a new name."
+            )
         vector = unit(unit(tokens.sum(axis=0, dtype=np.float32)) - self._centre)
         return replace(features, share=self.share(features), vector=vector, tokens=tokens)
 
@@ -162,7 +173,14 @@ class DeepFeatures:
 
 def _compact(matrix: Floats) -> Tokens:
     """A byte a number. Only directions matter, so the scale is not kept."""
-    return np.rint(matrix * (127 / (float(np.abs(matrix).max()) or 1.0))).astype(np.int8)
+    tokens: Tokens = np.rint(matrix * (127 / (float(np.abs(matrix).max()) or 1.0))).astype(np.int8)
+    return tokens
+
+
+def _directions(tokens: Tokens) -> Tokens:
+    lengths = np.linalg.norm(tokens.astype(np.float32), axis=1, keepdims=True)
+    directions: Tokens = np.rint(tokens * (TOKEN_LENGTH / np.maximum(lengths, 1))).astype(np.int8)
+    return directions
 
 
 def _pack(tokens: Tokens) -> bytes:

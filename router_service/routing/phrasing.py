@@ -5,15 +5,15 @@ import re
 from router_service.routing.words import FILLER, fold, words_of
 
 _VERBS = """
-activate add adjust alert analyse analyze answer apply approve arrange ask assign block book bring build buy
+activate add adjust alert analyse analyze answer apply approve arrange ask assign block book break bring build buy
 calculate call cancel change check clean clear close compare compile compose compute confirm connect convert copy
 count create debug define delete deploy describe disable display download draft draw edit email enable erase
-estimate explain export extract fetch figure file fill find fix flip forward freeze generate get give grab help
+estimate explain export extract fetch figure file fill filter find fix flip forward freeze generate get give grab group help
 identify inform install investigate invite issue let list locate lock log look lower mail make mark message move
 mute notify open order pause pay phone pick place plan play plot post prepare print proofread provide publish
 pull put query raise rate read rebook recommend refund remind remove rename renew rent reorder repeat replace
 reply report request reschedule research reserve reset restart resume retrieve review rewrite roll run save
-scan schedule search see send set share show skip sort speak spell start stop submit suggest summarise summarize
+scan schedule search see send set share shorten show skip sort speak spell split start stop submit suggest summarise summarize
 switch sync take teach tell text track transfer translate turn tweet unlock update upgrade upload use verify
 wake write
 """
@@ -55,7 +55,11 @@ _ELLIPTIC = re.compile(
 )
 _NAMES_MATERIAL = re.compile(
     r"\b(?:following|below|above|attached|this (?:\w+ )?(?:text|document|article|email|contract|report|log|code))\b"
-    r"|\b(?:this|these|it)\W*$|以下|下面|上面|以上|上述|这[段篇份封]"
+    r"|\b(?:this|these|it)(?:\W*$| (?:to|into|in|for)\b)|以下|下面|上面|以上|上述|这[段篇份封]"
+)
+_TRANSFORMS = re.compile(
+    r"\b(?:translate|summari[sz]e|summary|proofread|rewrite|rephrase|paraphrase|shorten|edit|classify)\b"
+    r"|翻译|总结|概括|摘要|润色|改写|校对"
 )
 _REFINES = re.compile(
     r"\W*(?:(?:please|can you|could you) )*(?:use|keep|make sure|include|provide|explain|describe|show|list|give|sort"
@@ -88,6 +92,10 @@ def is_question(text: str) -> bool:
     return bool(_QUESTION.search(folded)) and not _POLITE_ORDER.search(folded)
 
 
+def narrates(text: str) -> bool:
+    return fold(text).startswith(("i ", "i'm ", "i've ", "my ", "we ", "our ", "the ", "it ", "there "))
+
+
 def points_back(text: str) -> bool:
     return bool(_POINTS_BACK.search(fold(text)))
 
@@ -100,6 +108,11 @@ def leans_on_context(text: str) -> bool:
 def names_material(text: str) -> bool:
     """Whether it speaks of text that comes with it, as "summarise the following" does."""
     return bool(_NAMES_MATERIAL.search(fold(text)))
+
+
+def transforms(text: str) -> bool:
+    """Whether it asks for work on a text, whatever that text is about."""
+    return bool(_TRANSFORMS.search(fold(text)))
 
 
 def refines(text: str) -> bool:

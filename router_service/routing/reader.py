@@ -1,5 +1,6 @@
 """The cascade: light features settle the clear texts, and the encoder sees only the rest."""
 
+import math
 from dataclasses import dataclass
 
 from router_service.routing.classifier import Classifier, Reading
@@ -8,8 +9,14 @@ from router_service.routing.features import DeepFeatures, light_features
 from router_service.routing.keywords import Keywords
 from router_service.routing.words import bare, fold
 
+# Past both of these, the encoder changes about one answer in 200.
 CLEAR_LEAD = 0.2
-CLEAR_FIT = 0.12
+CLEAR_FIT = 0.18
+
+# Rough costs in milliseconds, counted rather than timed so that the same request takes the same path.
+_GLANCE_COST = 0.1
+_ENCODER_COST = 0.5
+_ENCODER_COST_A_CHARACTER = 0.007
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,15 +32,15 @@ class Knowledge:
 
 
 class TooSlowError(Exception):
-    """The decision needs more work than the event loop should do."""
+    """The decision needs more work than the reader's allowance."""
 
 
 class Reader:
     """Reads the texts of one decision, each at most once a stage."""
 
-    def __init__(self, knowledge: Knowledge) -> None:
+    def __init__(self, knowledge: Knowledge, allowance: float = math.inf) -> None:
         self.knowledge = knowledge
-        self.allowance = float("inf")  # characters that may yet be encoded before TooSlowError
+        self.allowance = allowance  # milliseconds of work left
         self.encoder_failed = False
         self._light: dict[str, Reading] = {}
         self._deep: dict[str, Reading] = {}
@@ -41,16 +48,16 @@ class Reader:
     def glance(self, text: str) -> Reading:
         """By the light features alone."""
         if text not in self._light:
+            self._spend(_GLANCE_COST)
             self._light[text] = self.knowledge.classifier.read(light_features(fold(text)))
         return self._light[text]
 
     def read(self, text: str) -> Reading:
         """By the light features if they leave no doubt, else by the encoder too."""
         light = self.glance(text)
-        if light.lead >= CLEAR_LEAD and light.fit >= CLEAR_FIT:
-            subject = self.knowledge.classifier.subjects[light.best]
-            if not (subject.counter_examples or light.vetoed):
-                return light
+        bounded = light.vetoed or self.knowledge.classifier.subjects[light.best].counter_examples
+        if light.lead >= CLEAR_LEAD and light.fit >= CLEAR_FIT and not bounded:
+            return light
         return self.study(text)
 
     def study(self, text: str) -> Reading:
@@ -59,9 +66,9 @@ class Reader:
         if deep is None or self.encoder_failed or not deep.share(light.features):
             return light
         if text not in self._deep:
-            self.allowance -= len(text) + 20
-            if self.allowance < 0:
-                raise TooSlowError
+            self._spend(
+                _ENCODER_COST + _ENCODER_COST_A_CHARACTER * len(text) if deep.encoder.quick else 1_000
+            )
             try:
                 self._deep[text] = self.knowledge.classifier.read(deep.of_request(light.features))
             except EncoderError:
@@ -75,6 +82,12 @@ class Reader:
     def keyword_holders(self, reading: Reading) -> list[int]:
         """Capabilities with a keyword in the text and no counter example against it, best first."""
         features, classifier = reading.features, self.knowledge.classifier
-        holders = self.knowledge.keywords.matches(features.text, features.words)
+        if not (holders := self.knowledge.keywords.matches(features.text, features.words)):
+            return []
         allowed = [each for each in sorted(holders) if not classifier.vetoes(each, features, reading.nearest)]
         return sorted(allowed, key=lambda each: -reading.scores[each])
+
+    def _spend(self, milliseconds: float) -> None:
+        self.allowance -= milliseconds
+        if self.allowance < 0:
+            raise TooSlowError

@@ -6,7 +6,6 @@ been left out. That is what confidence is calibrated on, with no data but the ca
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-
 from typing import TypeVar
 
 import numpy as np

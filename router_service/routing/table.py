@@ -64,14 +64,16 @@ class Table:
 
     def similarities(self, request: Features) -> Floats:
         """To every row: by the light features, and by the encoder too if the request has its vector."""
-        light: Floats = self._static @ (request.static * STATIC_SHARE**0.5)
-        light += self._shared_terms(request)
+        if (light := request.compared.get(self)) is None:
+            light = self._static @ (request.static * STATIC_SHARE**0.5)
+            light += self._shared_terms(request)
+            request.compared[self] = light
         if request.vector is None:
             return light
-        light *= self._light_scale * (1 - request.share) ** 0.5
+        deep: Floats = light * self._light_scale * (1 - request.share) ** 0.5
         if self._vectors is not None:
-            light += self._vectors @ (request.vector * request.share**0.5)
-        return light
+            deep += self._vectors @ (request.vector * request.share**0.5)
+        return deep
 
     def light_pairs(self) -> Floats:
         """The light similarity of every row to every other."""
