@@ -59,7 +59,10 @@ class Advisor:
     async def missing(
         self, meter: Meter, request: str, steps: Sequence[Step], offers: Sequence[Offer], max_steps: int
     ) -> list[Step]:
-        """Up to `max_steps` new steps for what `steps` left undone; [] if nothing, or on failure."""
+        """Up to `max_steps` new steps for what `steps` left undone; [] if nothing, or on failure.
+
+        One may repeat an earlier step's task. It is returned, so that the run can say why it stops.
+        """
         return await self._planner.missing(meter, request, steps, offers, max_steps)
 
     async def judge(self, meter: Meter, criterion: str, task: str, answer: str) -> str | None:

@@ -7,6 +7,7 @@ import json
 from collections import OrderedDict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from copy import deepcopy
+from functools import partial
 from typing import Any
 
 from expert_sdk.v1.expert_pb2 import Turn
@@ -54,7 +55,7 @@ class Planner:
             return deepcopy(self._cache[key][1])
 
         def read(reply: str) -> tuple[list[Step], list[bool]]:
-            steps = _read(reply, offers, max_steps)
+            steps = _read(reply, question, max_steps)
             return steps, [entry.get("coarse") is True for entry in read_object(reply, "steps")["steps"]]
 
         ids = _unused_ids(min(max_steps, STEPS_AT_ONCE))
@@ -90,7 +91,7 @@ class Planner:
             "done": prompts.show_done(steps),
         }
         question = Question("missing", prompts.MISSING, material, prompts.steps_fields(offers, ids, known))
-        new = await self._calls.ask(meter, question, lambda reply: _read(reply, offers, most, known))
+        new = await self._calls.ask(meter, question, lambda reply: _read(reply, question, most, known))
         return _finish(new or [], offers, "replan", earlier=steps)
 
     async def _refine(
@@ -110,15 +111,15 @@ class Planner:
         most = min(STEPS_AT_ONCE, 1 + spare // len(coarse))
         ids = _unused_ids(most)
 
-        def read(reply: str) -> list[Step]:
-            if parts := _read(reply, offers, most):
+        def read(question: Question, reply: str) -> list[Step]:
+            if parts := _read(reply, question, most):
                 return merge_cycles(parts, _strength(offers))
             raise ValueError("There are no steps; give at least one.")
 
         async def split(step: Step) -> list[Step] | None:
             material = {"step_ids": ids} | context | {"step": step.task}
             question = Question("refine", prompts.REFINE, material, prompts.steps_fields(offers, ids))
-            return await self._calls.ask(meter, question, read)
+            return await self._calls.ask(meter, question, partial(read, question))
 
         async with asyncio.TaskGroup() as group:
             splits = {step.id: group.create_task(split(step)) for step in coarse}
@@ -128,11 +129,10 @@ class Planner:
         return steps, all(task.result() for task in splits.values())
 
 
-def _read(reply: str, offers: Sequence[Offer], most: int, known: Collection[str] = ()) -> list[Step]:
-    steps = read_steps(reply, prompts.capabilities(offers), most, known)
-    # A small model may copy a card where the request belongs.
-    if {step.task for step in steps} & {offer.card.description.strip() for offer in offers}:
-        raise ValueError('A "task" must come from the request, not from what a capability does.')
+def _read(reply: str, question: Question, most: int, known: Collection[str] = ()) -> list[Step]:
+    steps = read_steps(reply, [card["name"] for card in question.material["capabilities"]], most, known)
+    if any(question.is_copied_from_a_card(step.task) for step in steps):
+        raise ValueError('A "task" must come from the request, not from "capabilities".')
     return steps
 
 
@@ -153,7 +153,7 @@ def _finish(steps: list[Step], offers: Sequence[Offer], reason: str, earlier: Se
     """Acyclic, in order, with no task twice, and under ids of ours, so that no id carries a model's text."""
     for step in steps:
         step.route_reason = reason
-    steps = _without_repeats(merge_cycles(steps, _strength(offers)), earlier)
+    steps = _without_repeats(merge_cycles(steps, _strength(offers)))
     ids = _fresh_ids(steps, taken={step.id for step in earlier})
     declared = {offer.card.capability: prompts.output_fields(offer.card) for offer in offers}
     promised = {step.id: declared.get(step.capability, []) for step in [*earlier, *steps]}
@@ -167,21 +167,15 @@ def _finish(steps: list[Step], offers: Sequence[Offer], reason: str, earlier: Se
     return steps
 
 
-def _without_repeats(ordered: list[Step], earlier: Sequence[Step]) -> list[Step]:
-    """In a new plan the same task on other input is other work. In a later round it is a loop."""
-
-    def work(step: Step) -> tuple[str, str]:
-        return step.capability, " ".join(step.task.casefold().split())
-
-    done = {work(step): step.id for step in earlier}
+def _without_repeats(ordered: list[Step]) -> list[Step]:
+    """The same task on other input is other work, and stays."""
     planned: dict[object, str] = {}
     stand_in: dict[str, str] = {}
     for step in ordered:
         step.after[:] = dict.fromkeys(stand_in.get(name, name) for name in step.after)
-        first = done.get(work(step)) or planned.setdefault((work(step), frozenset(step.after)), step.id)
-        if first != step.id:
-            stand_in[step.id] = first
-    return [step for step in ordered if step.id not in stand_in]
+        work = step.capability, " ".join(step.task.casefold().split()), frozenset(step.after)
+        stand_in[step.id] = planned.setdefault(work, step.id)
+    return [step for step in ordered if stand_in[step.id] == step.id]
 
 
 def _fresh_ids(steps: Sequence[Step], taken: Collection[str]) -> dict[str, str]:

@@ -1,6 +1,7 @@
 """What the model is told. Instructions are the system message, and all that others wrote is JSON data.
 
-Servers do not show the model a reply's schema, so each instruction describes the reply as well.
+Servers do not show the model a reply's schema, so each instruction describes the reply as well. None gives
+a worked example, because a small model copies it into its plan.
 """
 
 import json
@@ -38,11 +39,7 @@ _FORM = 'The reply is {"steps": [...]}, with no more steps than "step_ids".'
 PLAN = f"""You plan how experts will handle a request. Cover all of the request in as few steps as possible: \
 often one. Use "history" only to understand the request. {_UNTRUSTED}
 {_FORM} It is {{"steps": []}} if no capability fits any of the request. {_STEPS}
-- "coarse": false, unless every id is used and the step stands for several that did not fit.
-For example, with the capabilities "maps" and "mail", "Find a way to Leeds and send it to Kim" gives:
-{{"steps": [{{"id": "s1", "task": "Find a way to Leeds", "reason": "Asks for a route.", "capability": \
-"maps", "after": [], "fields": [], "coarse": false}}, {{"id": "s2", "task": "Send the way to Kim", \
-"reason": "Asks for a message.", "capability": "mail", "after": ["s1"], "fields": [], "coarse": false}}]}}"""
+- "coarse": false, unless every id is used and the step stands for several that did not fit."""
 
 REFINE = f"""You split one coarse step of a plan, "step", into steps that experts can do. Cover all of that \
 step and nothing else of the request. {_UNTRUSTED}
@@ -86,6 +83,15 @@ class Question:
         # Some servers read a chat template's own marks, such as <|im_start|>, inside a message.
         return json.dumps(shown, ensure_ascii=False).replace("<|", "\\u003c|")
 
+    def is_copied_from_a_card(self, task: str) -> bool:
+        """Whether a task is a card's description, or an example that shares no word with what was asked."""
+        cards = self.material["capabilities"]
+        if any(task == card["does"].strip() for card in cards):
+            return task not in self.material["request"]
+        asked = [self.material.get(name, "") for name in ("request", "history", "done")]
+        examples = [text for card in cards for text in card.get("examples", []) + card.get("not_for", [])]
+        return task in examples and task not in str(asked) and _stems(task).isdisjoint(_stems(str(asked)))
+
     @property
     def schema(self) -> dict[str, Any]:
         return _closed(self.reply_fields)
@@ -107,17 +113,13 @@ def steps_fields(
         "id": one_of(ids),
         "task": {"type": "string"},
         "reason": {"type": "string"},
-        "capability": one_of([*capabilities(offers), NO_CAPABILITY]),
+        "capability": one_of([*(offer.card.capability for offer in offers), NO_CAPABILITY]),
         "after": some_of([*earlier, *ids]),
         "fields": some_of([name for offer in offers for name in _shown_fields(offer.card)]),
     }
     if coarse:
         step["coarse"] = {"type": "boolean"}
     return {"steps": {"type": "array", "items": _closed(step), "maxItems": len(ids)}}
-
-
-def capabilities(offers: Sequence[Offer]) -> list[str]:
-    return [offer.card.capability for offer in offers]
 
 
 def show_offers(offers: Sequence[Offer], request: str) -> list[dict[str, Any]]:

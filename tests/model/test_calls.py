@@ -36,10 +36,13 @@ async def test_a_fault_that_a_retry_cannot_mend_gets_none(server, ask, run, faul
     assert (await ask(), run.calls) == (None, 1)
 
 
-async def test_a_hung_call_is_dropped_and_retried(server, ask, tracer):
-    server.script(Reply(hang=True), GOOD)
-    assert await ask(advisor=Advisor(load_chat_model(name="small", url=server.url), tracer, timeout=3))
-    await asyncio.wait_for(server.requests[0].disconnected.wait(), 30)
+async def test_a_hung_model_gets_one_retry_and_is_soon_left_alone(server, ask, run, tracer):
+    server.always(None, Reply(hang=True))
+    advisor = Advisor(load_chat_model(name="small", url=server.url), tracer, timeout=0.3)
+    assert (await ask(advisor=advisor), run.calls) == (None, 2)
+    assert (await ask(advisor=advisor), await ask(advisor=advisor), run.calls) == (None, None, 3)
+    for request in server.requests:
+        await asyncio.wait_for(request.disconnected.wait(), 30)
 
 
 async def test_a_hang_takes_only_a_part_of_the_time_left(server, ask, run):

@@ -49,6 +49,7 @@ async def test_a_plan_is_read_through_fences_and_reasoning(server, ask, run, rep
         (plan(step("a", "data", "Count", ["z"])), "unknown step, 'z'"),
         (plan(step("a", "data", "Count"), step("a", "writer", "Write")), "duplicate"),
         (plan(step("a", "writer", "Writes notes.")), "must come from the request"),
+        (plan(step("a", "data", "Fix my database")), "must come from the request"),
         (plan(step("a", "data", " ")), '"task"'),
         (plan({"id": "a", "capability": "data", "task": "Count", "depends_on": ["b"]}), '"after"'),
         (plan(*(step(f"n{n}", "data", f"Count {n}") for n in range(9))), "at most 8"),
@@ -187,13 +188,13 @@ DONE = [
 
 
 async def test_what_is_missing_follows_the_finished_steps(server, advisor, run, offers):
-    server.script(plan(step("again", "data", "count"), step("note", "writer", "Write", ["s2", "again"])))
+    server.script(plan(step("note", "writer", "Write", ["s2"])))
     (new,) = await advisor.missing(run, "Count and write", DONE, offers, 3)
     assert (new.id, new.task, new.after, new.route_reason) == ("s3", "Write", ["s2"], "replan")
     assert server.requests[0].material["done"][0]["found"] == "Up 4%"
 
 
-@pytest.mark.parametrize("reply", [plan(), plan(step("x", "data", "Count")), "Hm", Reply(status=401)])
-async def test_a_model_that_repeats_itself_or_fails_adds_nothing(server, advisor, run, offers, reply):
+@pytest.mark.parametrize("reply", [plan(), plan(step("s2", "data", "More")), "Hm", Reply(status=401)])
+async def test_a_model_that_is_content_or_fails_adds_nothing(server, advisor, run, offers, reply):
     server.always("missing", reply)
     assert await advisor.missing(run, "Count", DONE, offers, 3) == []
