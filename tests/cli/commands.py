@@ -15,6 +15,11 @@ from tests.support.processes import COMMAND, clean_environment
 from tests.support.waiting import wait_until
 
 
+def ask_until(gate):
+    """A request whose answer stops after "Sunny, " until this file exists."""
+    return ["ask", "hello", "--expert=weather", "--timeout=30", "--data", json.dumps(str(gate))]
+
+
 class Cli:
     def __init__(self, address):
         self.address = address

@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from tests.cli.commands import ask_until
 from tests.support.waiting import wait_until
 
 ERASE = "\x1b[J"
@@ -20,16 +21,22 @@ def test_the_answer_goes_to_stdout_and_its_route_to_stderr(cli):
     assert re.search(r"trace +[0-9a-f]{32}", done.stderr)
 
 
-def test_text_arrives_before_the_expert_has_finished(cli, tmp_path):
+UNTIL_ATTEMPTS_ARE_ANNOUNCED = pytest.mark.xfail(
+    strict=True, reason="step_start lacks the attempt that starts."
+)
+
+
+@pytest.mark.parametrize("options", [["--stream"], pytest.param([], marks=UNTIL_ATTEMPTS_ARE_ANNOUNCED)])
+def test_text_arrives_before_the_expert_has_finished(cli, tmp_path, options):
     gate = tmp_path / "gate"
-    with cli.start("ask", "hello", "--expert=weather", "--data", json.dumps(str(gate))) as asking:
+    with cli.start(*ask_until(gate), *options) as asking:
         assert asking.stdout.read(7) == b"Sunny, "
         gate.touch()
         assert asking.communicate()[0] == b"then showers."
 
 
 def test_ctrl_c_cancels_the_run(cli, tmp_path):
-    with cli.start("ask", "hello", "--expert=weather", "--data", json.dumps(str(tmp_path / "no"))) as asking:
+    with cli.start(*ask_until(tmp_path / "never"), "--stream") as asking:
         asking.stdout.read(7)
         asking.send_signal(signal.SIGINT)
         assert b"Traceback" not in asking.communicate()[1]

@@ -1,4 +1,3 @@
-import json
 import signal
 import socket
 from pathlib import Path
@@ -6,7 +5,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.cli.commands import Cli, Dev
+from tests.cli.commands import Cli, Dev, ask_until
 from tests.support.waiting import wait_until
 
 SCRIPTED = Path(__file__).with_name("scripted_experts.py")
@@ -37,9 +36,7 @@ def test_ctrl_c_lets_a_call_finish_and_leaves_nothing_behind(tmp_path):
     home.mkdir()
     with Dev(SCRIPTED, cwd=home, TMPDIR=str(home)) as dev:
         children = psutil.Process(dev.process.pid).children()
-        with Cli(dev.address).start(
-            "ask", "hi", "--expert=weather", "--data", json.dumps(str(gate))
-        ) as asking:
+        with Cli(dev.address).start(*ask_until(gate), "--stream") as asking:
             asking.stdout.read(7)
             dev.process.send_signal(signal.SIGINT)
             dev.wait_for("Stopping")

@@ -4,6 +4,7 @@ import json
 import re
 import shlex
 
+from tests.cli.commands import ask_until
 from tests.support.waiting import wait_until
 
 
@@ -12,7 +13,7 @@ def paused_run(cli):
 
 
 def detached_run(cli, gate):
-    return cli("ask", "hello", "--expert=weather", "--detach", "--data", json.dumps(str(gate))).stdout.strip()
+    return cli(*ask_until(gate), "--detach").stdout.strip()
 
 
 def test_runs_are_listed_and_filtered(cli):
