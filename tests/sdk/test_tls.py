@@ -10,6 +10,8 @@ from expert_sdk.v1.router_pb2 import AskResponse
 from tests.sdk.stand_in import Caller, StandIn, until
 from tests.support.certificates import Authority
 
+echo = expert(name="echo", description="Repeats the text.")(lambda task: task.text)
+
 
 @pytest.fixture
 def ca(tmp_path):
