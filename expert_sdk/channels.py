@@ -8,7 +8,6 @@ from typing import Any, Generic, TypeVar
 from grpc import StatusCode
 
 from expert_sdk.errors import RouterError
-from expert_sdk.tls import Stamp
 
 Channel = TypeVar("Channel")
 
@@ -18,7 +17,7 @@ _YOUNGEST_TO_REPLACE_SECONDS = 0.5
 class Line(Generic[Channel]):
     """One channel and the calls on it."""
 
-    def __init__(self, channel: Channel, stamp: Stamp) -> None:
+    def __init__(self, channel: Channel, stamp: object) -> None:
         self.channel = channel
         self.stamp = stamp
         self.calls = 0
@@ -35,7 +34,7 @@ class Line(Generic[Channel]):
 class Channels(Generic[Channel]):
     """Safe across threads. It hands channels back to be closed, as only the owner knows whether to await."""
 
-    def __init__(self, open_channel: Callable[[], Channel], stamp: Callable[[], Stamp]) -> None:
+    def __init__(self, open_channel: Callable[[], Channel], stamp: Callable[[], object]) -> None:
         self._open_channel = open_channel
         self._stamp = stamp
         # Reentrant, as garbage collection can end an abandoned stream while the lock is held.
@@ -72,7 +71,7 @@ class Channels(Generic[Channel]):
             return [line.channel for line in lines]
 
 
-def _is_stale(line: Line[Channel], stamp: Stamp) -> bool:
+def _is_stale(line: Line[Channel], stamp: object) -> bool:
     # A new channel looks the name up again and is balanced afresh, so it gets away from a stopping router.
     escape = line.refused and time.monotonic() - line.opened > _YOUNGEST_TO_REPLACE_SECONDS
     return escape or line.stamp != stamp

@@ -6,7 +6,7 @@ import grpc
 
 from expert_sdk import wire
 from expert_sdk.address import grpc_target, is_loopback, join_address, split_address
-from expert_sdk.tls import Stamp, TlsFiles
+from expert_sdk.tls import TlsFiles
 
 _PREFIX = "EXPERT_ROUTER_"
 VARIABLES = frozenset(
@@ -25,6 +25,7 @@ VARIABLES = frozenset(
     )
 )
 PLAINTEXT_ADVICE = "If a service mesh encrypts the traffic, set EXPERT_ROUTER_ALLOW_PLAINTEXT=true."
+_HEALTH_CHECKING = ("grpc.service_config", '{"healthCheckConfig": {"serviceName": ""}}')
 
 
 def variable(name: str) -> str:
@@ -53,6 +54,8 @@ class Connection:
                 f"The router at {self.address} is not on this machine, so it needs TLS: "
                 f"set EXPERT_ROUTER_TLS_CA. {PLAINTEXT_ADVICE}"
             )
+        # Set after a stopping router's refusal. New channels then pass over replicas that are not serving.
+        self.watches_health = False
         self._target = grpc_target(host, port)
         self._options: wire.Options = [
             *wire.channel_options(),
@@ -66,18 +69,21 @@ class Connection:
     def channel(self) -> grpc.Channel:
         """A new channel, which the caller closes. Pass `metadata` on each call."""
         if self.tls:
-            return grpc.secure_channel(self._target, self.tls.channel_credentials(), self._options)
-        return grpc.insecure_channel(self._target, self._options)
+            return grpc.secure_channel(self._target, self.tls.channel_credentials(), self._options_now())
+        return grpc.insecure_channel(self._target, self._options_now())
 
     def aio_channel(self) -> grpc.aio.Channel:
         """The same, for the running event loop."""
         if self.tls:
-            return grpc.aio.secure_channel(self._target, self.tls.channel_credentials(), self._options)
-        return grpc.aio.insecure_channel(self._target, self._options)
+            return grpc.aio.secure_channel(self._target, self.tls.channel_credentials(), self._options_now())
+        return grpc.aio.insecure_channel(self._target, self._options_now())
 
-    def stamp(self) -> Stamp:
-        """Changes when a new channel would have other certificates."""
-        return self.tls.stamp() if self.tls else ()
+    def stamp(self) -> object:
+        """Changes when a new channel would have other certificates or options."""
+        return self.tls and self.tls.stamp(), self.watches_health
+
+    def _options_now(self) -> wire.Options:
+        return [*self._options, _HEALTH_CHECKING] if self.watches_health else self._options
 
 
 def _router_address(address: str | None) -> tuple[str, int]:

@@ -4,6 +4,8 @@ Queues are short in both length and time: past capacity, a quick refusal is wort
 gRPC's own limit is not used, as it would refuse heartbeats and health checks too.
 """
 
+import asyncio
+import time
 from contextlib import AbstractAsyncContextManager, nullcontext
 
 from router_service.access.identity import Identity
@@ -57,6 +59,7 @@ class Admission:
 
     def __init__(self, max_in_flight: int, several_callers: bool) -> None:
         self.stopping = False
+        self.last_arrival = float("-inf")
         self.total = Slots(max_in_flight, "The router")
         self.supervised = Slots(max_in_flight // 2, "The supervisor (medium and high tiers)")
         self._default_quota = max_in_flight * 3 // 4 if several_callers else None
@@ -65,6 +68,12 @@ class Admission:
     @property
     def waiting(self) -> int:
         return sum(slots.waiting for slots in (self.total, self.supervised, *self._quotas.values()))
+
+    async def lull(self, seconds: float, at_most: float) -> None:
+        """Returns once no caller has arrived for that long."""
+        give_up = time.monotonic() + at_most
+        while (left := min(self.last_arrival + seconds, give_up) - time.monotonic()) > 0:  # noqa: ASYNC110
+            await asyncio.sleep(left)
 
     def check_room(self, caller: Identity) -> None:
         """Raises what entering would raise at once, so that an edge can refuse before it has spent anything."""

@@ -2,16 +2,19 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Mapping
+import time
+from collections import Counter
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import wraps
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 import grpc
 from opentelemetry.trace import INVALID_SPAN
 
 from expert_sdk import tracing, wire
 from router_service.access.identity import Identity
-from router_service.errors import Overloaded, Refusal, Stopping
+from router_service.errors import OutOfTime, Overloaded, Refusal, Stopping
 from router_service.service.call import Call, OverloadLog, server_span
 from router_service.service.router import Router
 from router_service.settings import Role
@@ -25,6 +28,7 @@ Owner = TypeVar("Owner", bound="Servicer")
 
 # Longer details are refused at random by gRPC's limit on metadata, and arrive under another code.
 _DETAILS_BYTES = 1_024
+MAX_UNREAD_STREAMS = 32
 
 
 class Servicer:
@@ -32,19 +36,46 @@ class Servicer:
 
     def __init__(self, router: Router) -> None:
         self.router = router
-        self.overload_log = OverloadLog()
+        self._overload_log = OverloadLog()
+        self._unread: Counter[str] = Counter()
+
+    def check_reads(self, caller: Identity) -> None:
+        """A server cannot reset a stream. One that is not read keeps its last message until its caller cancels."""
+        if self._unread[caller.name] >= MAX_UNREAD_STREAMS:
+            raise Overloaded(
+                f"{caller.name} has left {MAX_UNREAD_STREAMS} streams unread past their deadline, which is the limit. "
+                "Read or cancel them."
+            )
+
+    async def refuse(self, context: Context, refusal: Refusal, caller: str) -> NoReturn:
+        if isinstance(refusal, Overloaded):
+            self._overload_log.note(refusal, caller)
+        details = str(refusal).encode(errors="replace")[:_DETAILS_BYTES].decode(errors="ignore")
+        # The trailer lets a client send it to another replica, knowing that nothing started.
+        trailers = ((wire.REFUSAL_KEY, wire.BUSY),) if isinstance(refusal, Stopping) else ()
+        # The status waits behind whatever is unread, and must not keep the run alive meanwhile.
+        refusal.__traceback__ = refusal.__context__ = None
+        unread = isinstance(refusal, OutOfTime)
+        self._unread[caller] += unread
+        try:
+            with _writing():
+                await context.abort(refusal.code, details, trailers)
+        finally:
+            self._unread[caller] -= unread
 
 
-class _CallerGone(Refusal):
-    code = grpc.StatusCode.CANCELLED
+@contextmanager
+def _writing() -> Iterator[None]:
+    """A write fails when the caller has gone, a moment before the handler would be cancelled for that."""
+    try:
+        yield
+    except (grpc.aio.InternalError, asyncio.InvalidStateError):
+        raise asyncio.CancelledError from None
 
 
 async def send(context: Context, message: object) -> None:
-    """A write can fail a moment before the handler is cancelled, and that is no fault of the router's."""
-    try:
+    with _writing():
         await context.write(message)
-    except (grpc.aio.InternalError, asyncio.InvalidStateError):
-        raise _CallerGone("The caller has gone.") from None
 
 
 def rpc(
@@ -65,6 +96,8 @@ def rpc(
             try:
                 identity = _identify(router, headers, context, role)
                 caller = identity.name
+                if role != "expert":
+                    router.admission.last_arrival = time.monotonic()
                 if not admitted:
                     call = Call(identity, context.time_remaining(), INVALID_SPAN)
                     return await handler(servicer, request, call, context)
@@ -75,12 +108,7 @@ def rpc(
                     call = Call(identity, context.time_remaining(), span)
                     return await handler(servicer, request, call, context)
             except Refusal as refusal:
-                if isinstance(refusal, Overloaded):
-                    servicer.overload_log.note(refusal, caller)
-                details = str(refusal).encode(errors="replace")[:_DETAILS_BYTES].decode(errors="ignore")
-                # The trailer lets a client send it to another replica, knowing that nothing started.
-                trailers = ((wire.REFUSAL_KEY, wire.BUSY),) if isinstance(refusal, Stopping) else ()
-                await context.abort(refusal.code, details, trailers)
+                await servicer.refuse(context, refusal, caller)
             except Exception:
                 log.exception("A call failed inside the router.")
                 await context.abort(grpc.StatusCode.INTERNAL, "The router failed. Its log has the cause.")

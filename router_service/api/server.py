@@ -1,8 +1,9 @@
 """Listens for gRPC, with health and reflection."""
 
+import asyncio
 import socket
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 
 import grpc
@@ -20,6 +21,7 @@ from router_service.service.router import Router
 MAX_REQUEST_BYTES = 16 * 1024 * 1024
 _SERVICES = [servicer.service for servicer in (RouterServicer, RegistryServicer, AdminServicer)]
 _LAST_REPLIES_SECONDS = 1
+_LULL_SECONDS = 0.25
 # A caller that has vanished would otherwise keep a WatchRun, which needs no deadline, for two hours.
 _PINGS = [("grpc.keepalive_time_ms", 60_000), ("grpc.http2.max_pings_without_data", 0)]
 
@@ -31,7 +33,9 @@ class Listening:
     _health: health.aio.HealthServicer
 
     async def report_not_serving(self) -> None:
-        await self._health.enter_graceful_shutdown()
+        with suppress(TimeoutError):  # It waits for each watcher, and one may have stopped reading.
+            async with asyncio.timeout(_LAST_REPLIES_SECONDS):
+                await self._health.enter_graceful_shutdown()
 
 
 @asynccontextmanager
@@ -64,6 +68,10 @@ async def serve_grpc(router: Router) -> AsyncIterator[Listening]:
             await each.start()
         yield Listening(address, probe_address, checks)
     finally:
+        # A call that arrives as gRPC stops is cancelled with no proof that it never started. So refusals, which
+        # carry that proof, go on until callers have turned to other replicas.
+        lull = min(_LULL_SECONDS, settings.drain_seconds / 50)
+        await router.admission.lull(lull, at_most=8 * lull)
         for each in servers:
             await each.stop(_LAST_REPLIES_SECONDS)
 

@@ -31,6 +31,7 @@ class RouterServicer(Servicer):
         async def deliver(event: Event) -> None:
             await send(context, router.AskStreamResponse(event=event))
 
+        self.check_reads(call.identity)
         await self.router.asking.ask(request.request, call, deliver)
 
     @rpc("caller", admitted=True)

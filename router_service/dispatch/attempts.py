@@ -61,7 +61,7 @@ class Attempts:
         assert instance
         began, track = time.monotonic(), self._picker.tracks[expert.key]
         track.last_tried, allowed = began, run.deadline - began
-        for gate in (track.breaker, instance.breaker, instance.breakers[expert.key]):
+        for gate in (track.breaker, instance.reachability, instance.breakers[expert.key]):
             gate.begin_call(began)
         attempt = self._begin(run, step, pick, instance)
         task.attempt, task.route_reason = len(step.attempts), step.route_reason
@@ -140,7 +140,7 @@ class Attempts:
         # That is the instance's fault alone. The expert's other instances may be well.
         unreachable = outcome is Outcome.UNREACHABLE
         if not unreachable or allowed >= breakers.FAIR_SECONDS:
-            instance.breaker.record(not unreachable, now)
+            instance.reachability.record(not unreachable, now)
         usual = instance.usual_seconds.get(key, expert.card.latency_ms / 1_000)
         if not unreachable and breakers.counts(outcome, seconds, allowed, usual):
             ok, cost = outcome is Outcome.OK, self._cost(expert, reply)

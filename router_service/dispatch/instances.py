@@ -55,7 +55,7 @@ class Instance:
 
     def __init__(self, lease: Lease) -> None:
         self.lease = lease
-        self.breaker = Gate(_UNREACHABLE_REST_SECONDS)
+        self.reachability = Gate(_UNREACHABLE_REST_SECONDS)
         self.breakers: defaultdict[Key, InstanceBreaker] = defaultdict(InstanceBreaker)
         self.usual_seconds: dict[Key, float] = {}  # of calls that succeed, leaning to the slower ones
         self.in_flight = 0
@@ -63,10 +63,10 @@ class Instance:
         self.link: Link | None = None
 
     def allows(self, expert: Key, now: float) -> bool:
-        return self.breaker.allows(now) and self.breakers[expert].allows(now)
+        return self.reachability.allows(now) and self.breakers[expert].allows(now)
 
     def is_ejected(self, expert: Key) -> bool:
-        return self.breaker.tripped or self.breakers[expert].tripped
+        return self.reachability.tripped or self.breakers[expert].tripped
 
     def note_success(self, expert: Key, seconds: float) -> None:
         self.usual_seconds[expert] = max(seconds, 0.9 * self.usual_seconds.get(expert, 0.0))

@@ -17,8 +17,10 @@ _MIN_STABLE_CALLS = 20
 _MIN_CALLS_FOR_COST = 20
 _CHANCE = 1e-4
 _STANDARD_ERRORS = 4.0
-_FAILURE_MARGIN = 0.01
-_COST_MARGIN = 1.05
+# A record is no worse within these. Failures get a margin of both kinds, as a high rate is a noisy one.
+_FAILURE_MARGIN = 0.005
+_FAILURE_FACTOR = 1.1
+_COST_FACTOR = 1.1
 _CLEARLY_DEARER = 1.2
 
 
@@ -98,13 +100,13 @@ def review(rollout: Rollout) -> None:
         return
     failures = f"failed {new.failures} of {new.calls} calls, against {old.failures} of {old.calls}"
     costs = f"costs {_mean_cost(new):.3g} a call, against {_mean_cost(old):.3g}"
-    extra_failures = new.failures / new.calls - old.failures / old.calls
-    if extra_failures > _FAILURE_MARGIN and _chance_of_failing_so(new, old) < _CHANCE:
+    fails_more = new.failures / new.calls > _FAILURE_FACTOR * old.failures / old.calls + _FAILURE_MARGIN
+    if fails_more and _chance_of_failing_so(new, old) < _CHANCE:
         settle(rollout, ROLLED_BACK, f"Version {rollout.candidate} {failures}.")
     elif new.calls >= _MIN_CALLS_FOR_COST and _dearer(new, old, _CLEARLY_DEARER, _STANDARD_ERRORS):
         settle(rollout, ROLLED_BACK, f"Version {rollout.candidate} {costs}.")
     elif rollout.state == ROLLING and new.calls >= STAGES[rollout.percent]:
-        if extra_failures > _FAILURE_MARGIN or _dearer(new, old, _COST_MARGIN, 0):
+        if fails_more or _dearer(new, old, _COST_FACTOR, 0):
             rollout.reason = f"Waiting: version {rollout.candidate} {failures}, and {costs}."
         elif later := [percent for percent in STAGES if percent > rollout.percent]:
             rollout.percent, rollout.reason = later[0], f"Version {rollout.candidate} is no worse so far."

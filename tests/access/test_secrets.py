@@ -47,8 +47,11 @@ async def test_no_secret_reaches_a_log_a_span_a_checkpoint_or_an_error(
             {"name": "ops", "role": "operator", "token": SECRETS["caller"]},
             {"name": "team", "role": "expert", "token": SECRETS["expert"], "experts": ["*"]},
         ],
-        tls_cert=files.cert, tls_key=files.key,
-        model="test", model_url=model.url, model_key=SECRETS["model"],
+        tls_cert=files.cert,
+        tls_key=files.key,
+        model="test",
+        model_url=model.url,
+        model_key=SECRETS["model"],
     )
     experts = [card(echo, "weather"), card(echo, "writer", requires_approval=True), card(fail, "billing")]
     await cluster.enter_async_context(

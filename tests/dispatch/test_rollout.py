@@ -25,7 +25,7 @@ def rollout(state="rolling", percent=10, old=None, new=None):
         (rollout(percent=50, old=tally(1000), new=tally(400)), "promoted", 100),
         (rollout(percent=50, old=tally(1000, 300), new=tally(400, 120)), "promoted", 100),
         (rollout(old=tally(450), new=tally(50, 2)), "rolling", 10),
-        (rollout(old=tally(450), new=tally(50, cost=1.1)), "rolling", 10),
+        (rollout(old=tally(450), new=tally(50, cost=1.15)), "rolling", 10),
         (rollout(old=tally(45), new=tally(5, 5)), "rolled_back", 0),
         (rollout(old=tally(45), new=tally(1, 1)), "rolling", 10),
         (rollout(old=tally(5), new=tally(50, 50)), "rolling", 10),
