@@ -119,6 +119,7 @@ class Settings(BaseModel):
     model_url: str | None = None
     model_key: SecretStr | None = None
     model_timeout_seconds: Seconds = 10
+    model_max_tokens: Count = 2_048
     model_price: Price = 0.01
     model_response_format: Literal["json_schema", "json_object", "text"] = "json_schema"
     model_token_limit_field: Literal["max_tokens", "max_completion_tokens"] | None = None

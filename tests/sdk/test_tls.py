@@ -5,7 +5,7 @@ import grpc
 import pytest
 from cryptography import x509
 
-from expert_sdk import AsyncClient, Client, ExpertServer, RouterError, TlsFiles
+from expert_sdk import AsyncClient, Client, ExpertServer, RouterError, TlsFiles, expert
 from expert_sdk.v1.router_pb2 import AskResponse
 from tests.sdk.stand_in import Caller, StandIn, until
 from tests.support.certificates import Authority
