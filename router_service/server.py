@@ -5,7 +5,7 @@ import gc
 import signal
 import socket
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from dataclasses import dataclass
 
 from router_service.access.addresses import check_listen_address, resolve
@@ -18,6 +18,7 @@ from router_service.settings import Settings
 class Serving:
     router: Router
     address: str
+    dashboard: str | None  # its URL
 
 
 @asynccontextmanager
@@ -27,14 +28,25 @@ async def serving(settings: Settings) -> AsyncIterator[Serving]:
     check_port_free("listen", settings.listen)
     if settings.probe_listen:
         check_port_free("probe_listen", settings.probe_listen)
-    async with Router.open(settings) as router, serve_grpc(router) as listening:
+    if settings.http:
+        check_listen_address("http", settings.http, settings)
+        check_port_free("http", settings.http)
+    async with Router.open(settings) as router, serve_grpc(router) as listening, _http(router) as dashboard:
         if settings.credentials:
             router.addresses.own_ips.update(await resolve(socket.gethostname()))
         try:
-            yield Serving(router, listening.address)
+            yield Serving(router, listening.address, dashboard)
         finally:
             await listening.report_not_serving()
             await router.drain()
+
+
+def _http(router: Router) -> AbstractAsyncContextManager[str | None]:
+    if not router.settings.http:
+        return nullcontext()
+    from router_service.web.server import serve_http  # Slow to import.
+
+    return serve_http(router, router.settings.http)
 
 
 async def serve_until_signal(settings: Settings) -> None:
@@ -43,6 +55,8 @@ async def serve_until_signal(settings: Settings) -> None:
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, _on_signal, stop)
         gc.freeze()  # The libraries' objects are many and stay for good. Scanning them again would pause requests.
+        if running.dashboard:
+            print(f"Dashboard: {running.dashboard}")
         print(f"Expert Router is listening on {running.address}", flush=True)
         await stop.wait()
 

@@ -27,7 +27,7 @@ from router_service.errors import SetupError, StoreDown
 from router_service.model.advisor import Advisor
 from router_service.model.chat import load_chat_model
 from router_service.periodic import every
-from router_service.registry.registry import Registry
+from router_service.registry.registry import NotFitted, Registry
 from router_service.registry.sharing import RegistrySharing
 from router_service.routing.encoders import Encoder, EncoderError, load_encoder
 from router_service.routing.fitting import Fitter
@@ -40,6 +40,7 @@ from router_service.service.operating import Operating
 from router_service.service.retention import apply_retention, retention_interval
 from router_service.service.run_desk import RunDesk
 from router_service.service.runner import Runner
+from router_service.service.statistics import WRITE_SECONDS, Statistics
 from router_service.service.webhook import notify_due
 from router_service.settings import Settings
 from router_service.store.callers import feedback_totals
@@ -96,6 +97,8 @@ class Router:
         self._recorder = Recorder(database)
         self.memory = Memory(database, settings.conversation_seconds)
         self.runner = Runner(scheduler, supervisor, self.memory, self._recorder, database)
+        self.statistics = Statistics(database)
+        self.runner.observers.append(self.statistics.observe)
         self._keeper = Keeper(settings, tracer, self.identities, self.admission, self.runner, database)
         self.asking = Asking(
             settings, tracer, self.admission, self.registry, self.picker, self.memory, self.runner, database
@@ -122,7 +125,7 @@ class Router:
                 checkpoints = await stack.enter_async_context(Checkpoints.open(database))
                 router = cls(settings, tracing.tracer, database, checkpoints, encoder)
                 await stack.enter_async_context(router._working())
-            except (ValueError, EncoderError, StoreDown) as error:
+            except (ValueError, EncoderError, StoreDown, NotFitted) as error:
                 raise SetupError(str(error)) from None
             yield router
 
@@ -156,6 +159,7 @@ class Router:
                 async with asyncio.timeout(_LAST_WRITES_SECONDS):
                     await self._recorder.flush()
                     await self._sharing.sync()
+                    await self.statistics.write()
             await self.instances.sweep(everything=True)
 
     def _chores(self) -> Iterator[Coroutine[Any, Any, None]]:
@@ -163,6 +167,8 @@ class Router:
         yield every(self._tick_seconds, self._sync, sooner=self.registry.unsaved)
         yield every(self._tick_seconds, self._keeper.tick)
         yield every(FLUSH_SECONDS, self._recorder.flush)
+        yield every(WRITE_SECONDS, self.statistics.write)
+        yield every(60, self.statistics.expire)
         yield every(1, self._tidy)
         yield every(60, self._sharing.forget_old_cards)
         yield every(
@@ -197,6 +203,7 @@ def _advisor(settings: Settings, tracer: Tracer) -> Advisor | None:
         name=settings.model,
         url=settings.model_url,
         key=settings.model_key.get_secret_value() if settings.model_key else None,
+        max_tokens=settings.model_max_tokens,
         response_format=settings.model_response_format,
         token_limit_field=settings.model_token_limit_field,
     )
