@@ -87,10 +87,10 @@ class LeaseTable:
         self._end(id)
         self._left.add(id)
 
-    def age(self, seconds: float, routable_generation: int) -> bool:
+    def age(self, seconds: float, answered_generation: int) -> bool:
         """True if any lease ended."""
         for lease in self.live.values():
-            if lease.generation <= routable_generation:
+            if lease.generation <= answered_generation:
                 lease.silence += seconds
             else:
                 # Its first reply is held back, so it cannot beat. Other replicas must not give up on it.

@@ -10,10 +10,12 @@ import logging
 import time
 from collections.abc import Mapping, Sequence
 
+from grpc import StatusCode
+
 from expert_sdk.v1.registry_pb2 import HeartbeatRequest, HeartbeatResponse
 from router_service.access.addresses import AddressRules
 from router_service.access.identity import Identity
-from router_service.errors import Conflict, Overloaded
+from router_service.errors import Conflict, Overloaded, Refusal
 from router_service.registry.leases import Lease, LeaseTable, fingerprint_of, lease_from
 from router_service.registry.listing import Listing
 from router_service.registry.snapshot import Key, Snapshot, build_snapshot, overlap_warnings
@@ -25,6 +27,11 @@ log = logging.getLogger(__name__)
 
 MAX_EXAMPLES = 200_000
 _WARNINGS_A_REPLY = 50
+_LONGEST_REST_SECONDS = 10
+
+
+class NotFitted(Refusal):
+    code = StatusCode.UNAVAILABLE
 
 
 class Registry:
@@ -34,7 +41,8 @@ class Registry:
         self.controls: Mapping[str, Control] = {}
         self.lessons: Sequence[tuple[str, str]] = ()
         self.unsaved = asyncio.Event()
-        self.routable_generation = 0
+        self.tried_generation = 0  # the last that has been fitted, or has failed to be
+        self._routable_generation = 0
         self._settings = settings
         self._fitter = fitter
         self._addresses = addresses
@@ -43,6 +51,7 @@ class Registry:
         self._to_fit = asyncio.Event()
         self._fitted = asyncio.Condition()
         self._decider = fitter.fit([])
+        self._fitted_to: tuple[frozenset[Listing], Sequence[tuple[str, str]]] = (frozenset(), ())
         self._warnings: Mapping[str, Sequence[str]] = {}
         self.snapshot = self._build()
 
@@ -58,7 +67,7 @@ class Registry:
             self.leases.renew(lease, time.time())
         else:
             lease = await self._register(beat, sender)
-        if lease.generation > self.routable_generation:
+        if lease.generation > self._routable_generation:
             await self.routable(lease.generation)
         if self._warnings:
             warnings = (
@@ -76,36 +85,43 @@ class Registry:
         return self._generation
 
     async def routable(self, generation: int | None = None) -> None:
-        """Returns when requests see that generation; by default, every change so far."""
+        """Returns when requests see that generation; by default, every change so far. Raises NotFitted."""
         wanted = generation or self._generation
         async with self._fitted:
-            await self._fitted.wait_for(lambda: self.routable_generation >= wanted)
+            await self._fitted.wait_for(lambda: self.tried_generation >= wanted)
+        if self._routable_generation < wanted:
+            raise NotFitted(
+                "The router could not learn its cards and lessons. Its log has the cause; check the encoder."
+            )
 
     async def keep_fitted(self) -> None:
         """Runs until cancelled."""
-        fitted: tuple[frozenset[Listing], Sequence[tuple[str, str]]] = (frozenset(), ())
+        rest = 0.5
         while True:
             await self._to_fit.wait()
-            if self._publishing:
-                self._publish()
+            self._publish()
             self._to_fit.clear()
             generation = self._generation
-            lessons = tuple(lesson for lesson in self.lessons if lesson[0] in self.snapshot.capabilities)
-            wanted = (self.snapshot.listings(), lessons)
-            if wanted != fitted:
-                try:
-                    cards = [listing.card for listing in wanted[0]]
-                    self._decider = await asyncio.to_thread(self._fitter.fit, cards, lessons)
-                except Exception:
-                    log.exception("Could not fit the new cards. The earlier ones stay in use meanwhile.")
-                    await asyncio.sleep(1)
-                    self._to_fit.set()
-                    continue
-                fitted, self._warnings = wanted, overlap_warnings(self._decider.overlaps)
-                self.snapshot = self._build()
+            try:
+                await self._fit()
+                self._routable_generation, rest = generation, 0.5
+            except Exception:
+                log.exception("Could not fit the new cards. The earlier ones stay in use meanwhile.")
             async with self._fitted:
-                self.routable_generation = generation
+                self.tried_generation = generation
                 self._fitted.notify_all()
+            if self._routable_generation < generation:
+                await asyncio.sleep(rest := min(2 * rest, _LONGEST_REST_SECONDS))
+                self._to_fit.set()
+
+    async def _fit(self) -> None:
+        listings = self.snapshot.listings()
+        lessons = tuple(lesson for lesson in self.lessons if lesson[0] in self.snapshot.capabilities)
+        if (listings, lessons) != self._fitted_to:
+            cards = [listing.card for listing in listings]
+            self._decider = await asyncio.to_thread(self._fitter.fit, cards, lessons)
+            self._fitted_to, self._warnings = (listings, lessons), overlap_warnings(self._decider.overlaps)
+            self.snapshot = self._build()
 
     def _publish(self) -> None:
         if self._publishing:

@@ -85,7 +85,7 @@ class RegistrySharing:
                     leases.expire(lease.id, lease.seen)
         else:
             changed |= leases.age(
-                min(now - self._last_sync, 2 * self._tick_seconds), registry.routable_generation
+                min(now - self._last_sync, 2 * self._tick_seconds), registry.tried_generation
             )
         if shared.cards is not None:
             registry.stored_cards = cards
