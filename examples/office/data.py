@@ -4,11 +4,12 @@ import re
 import sqlite3
 from collections import Counter
 from contextlib import closing
+from dataclasses import replace
 from datetime import date
 from pathlib import Path
 
 from language import is_chinese
-from periods import Period, find_period
+from periods import Period, find_periods
 
 from expert_sdk import Need, Result, Task, expert, serve
 
@@ -60,23 +61,30 @@ def data(task: Task) -> Result:
     """Looks up sales, revenue and returns in the sales database, by period, region and product."""
     # "And in Q2?" takes what it leaves out from the turns before it.
     texts = [task.text, *(turn.text for turn in reversed(task.history) if turn.expert == "data")]
-    periods = (find_period(text, date.today()) for text in [task.text, task.request, *texts[1:]])
-    period = next(filter(None, periods), None) or Period.containing(date.today()).before()
+    named = (find_periods(text, date.today()) for text in [task.text, task.request, *texts[1:]])
+    periods = next(filter(None, named), [Period.containing(date.today()).before()])
     subject = next((text for text in texts if RETURNS.search(text) or SALES_WORDS.search(text)), "")
+    with closing(sqlite3.connect(":memory:")) as database:
+        database.row_factory = sqlite3.Row
+        database.executescript(SALES)
+        results = [look_up(database, task, period, subject) for period in periods]
+    # With several periods, the data and the hint are the latest one's.
+    return replace(results[-1], text="\n\n".join(result.text for result in results))
+
+
+def look_up(database: sqlite3.Connection, task: Task, period: Period, subject: str) -> Result:
     chinese = is_chinese(task.request)
     regions, products = mentioned(REGIONS, task.text), mentioned(PRODUCTS, task.text)
     scope = ", ".join(CHINESE[name] if chinese else name for name in regions + products)
     title = period.name(chinese) + f" ({scope})" * bool(scope)
-
-    with closing(sqlite3.connect(":memory:")) as database:
-        database.row_factory = sqlite3.Row
-        database.executescript(SALES)
-        rows, earlier = (select(database, one, regions, products) for one in (period, period.before()))
+    rows, earlier = (select(database, one, regions, products) for one in (period, period.before()))
     if not rows:
         return Result(f"没有{title}的数据。" if chinese else f"The sales database has nothing for {title}.")
     # Part of a period cannot be compared with a whole one.
     if period.is_current(date.today()):
         title, earlier = title + ("至今" if chinese else " so far"), []
+    elif len({row["month"] for row in rows}) < period.length:
+        title, earlier = title + ("（数据不全）" if chinese else " (the months on record)"), []
     elif len(earlier) != len(rows):
         earlier = []
     if RETURNS.search(subject):

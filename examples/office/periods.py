@@ -1,4 +1,4 @@
-"""Finds the period that a question is about, in English or Chinese."""
+"""Finds the periods that a question is about, in English or Chinese."""
 
 import calendar
 import re
@@ -13,9 +13,10 @@ RELATIVE = {  # Months in the period, and how many periods back it is.
     r"last quarter|上个?季度": (3, 1),
     r"this quarter|本季度|这个?季度": (3, 0),
 }
+RELATIVE_YEARS = {"last year|去年": 1, "this year|今年": 0}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, order=True)
 class Period:
     start: int  # Months since January of the year 0.
     length: int  # 1, 3 or 12 months.
@@ -43,25 +44,23 @@ class Period:
         return f"{year}年" if chinese else str(year)
 
 
-def find_period(text: str, today: date) -> Period | None:
+def find_periods(text: str, today: date) -> list[Period]:
     """A quarter or month with no year is the latest one that has begun."""
     text, now = text.lower(), Period.containing(today).start
-    for pattern, (length, back) in RELATIVE.items():
-        if re.search(pattern, text):
-            return Period((now // length - back) * length, length)
-    year = _year(text, today)
-    for pattern, month, length in _parts_of_a_year():
-        if re.search(pattern, text, re.ASCII):
-            return Period(year * 12 + month if year else now - (now - month) % 12, length)
-    return Period(year * 12, 12) if year else None
-
-
-def _year(text: str, today: date) -> int | None:
-    if found := re.search(r"\b20\d\d\b", text, re.ASCII):
-        return int(found[0])
-    if re.search("last year|去年", text):
-        return today.year - 1
-    return today.year if re.search("this year|今年", text) else None
+    years = [int(year) for year in re.findall(r"\b20\d\d\b", text, re.ASCII)]
+    years += [today.year - back for pattern, back in RELATIVE_YEARS.items() if re.search(pattern, text)]
+    found = [
+        Period(year * 12 + month if year else now - (now - month) % 12, length)
+        for pattern, month, length in _parts_of_a_year()
+        if re.search(pattern, text, re.ASCII)
+        for year in set(years) or [None]
+    ]
+    found += [
+        Period((now // length - back) * length, length)
+        for pattern, (length, back) in RELATIVE.items()
+        if re.search(pattern, text)
+    ]
+    return sorted(set(found) or {Period(year * 12, 12) for year in years})
 
 
 def _parts_of_a_year() -> list[tuple[str, int, int]]:
@@ -70,5 +69,5 @@ def _parts_of_a_year() -> list[tuple[str, int, int]]:
     ]
     names = [name.lower() for name in calendar.month_name[1:]]
     names[4] = r"may(?! (i|we)\b)"
-    months = [(rf"\b{names[n]}\b|({n + 1}|{NUMERALS[n]})月", n, 1) for n in range(12)]
-    return quarters + months[::-1]  # From December, or 12月 would be read as 2月.
+    months = [(rf"\b{names[n]}\b|(?<![1十])({n + 1}|{NUMERALS[n]})月", n, 1) for n in range(12)]
+    return quarters + months

@@ -12,7 +12,7 @@ from router_service.errors import SetupError
 
 def rollout(
     ctx: typer.Context,
-    name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="An expert. Default: all.")] = None,
+    name: Annotated[str | None, typer.Argument(metavar="NAME", help="An expert. Default: all.")] = None,
     percent: Annotated[
         int | None, typer.Option(min=0, max=100, help="Hold the new version at this share of traffic.")
     ] = None,

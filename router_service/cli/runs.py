@@ -18,7 +18,7 @@ from router_service.cli.request import TierName
 from router_service.cli.run_report import exit_unless_completed, field, in_full, show_outcome, step_line
 from router_service.cli.terminal import note, say, say_json, say_table
 
-runs = listing_group("List runs, or show, watch, cancel or replay one.")
+runs = listing_group("List runs, or show, watch, cancel or replay one. `runs list --help` has the filters.")
 
 StatusName = Literal[
     "completed",

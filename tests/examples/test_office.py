@@ -4,7 +4,7 @@ from datetime import date, timedelta
 
 import pytest
 
-from examples.office.periods import find_period
+from examples.office.periods import find_periods
 from tests.examples.running import EXAMPLES, route, running
 
 TODAY = date.today()
@@ -69,6 +69,12 @@ def test_figures_are_narrowed_by_region_and_product(office):
     )
 
 
+def test_each_period_that_is_named_is_answered(office):
+    answer = office.ask(f"Compare sales in Q3 {Q3_YEAR - 1} with Q3 {Q3_YEAR}")
+    assert true_figure("revenue", Q3) in answer.text
+    assert true_figure("revenue", Q3.replace(str(Q3_YEAR), str(Q3_YEAR - 1))) in answer.text
+
+
 def test_what_is_not_there_is_not_made_up(office):
     assert office.ask("What were our sales in 2009?").text == "The sales database has nothing for 2009."
     assert office.ask("Is there a clause about pets?").text == "Nothing in the contracts or notes matches."
@@ -115,4 +121,4 @@ def test_the_writer_asks_when_it_has_nothing_to_say(office):
     ],
 )
 def test_periods(text, bounds):
-    assert find_period(text, date(2031, 2, 10)).bounds() == bounds
+    assert [period.bounds() for period in find_periods(text, date(2031, 2, 10))] == [bounds]
