@@ -142,8 +142,7 @@ class Answer:
     @property
     def open_approvals(self) -> list[Approval]:
         """What a paused run waits for."""
-        paused = (step for step in self.steps if step.status is StepStatus.AWAITING_APPROVAL)
-        return [approval for step in paused for approval in step.approvals if not approval.verdict]
+        return [approval for step in self.steps for approval in step.approvals if not approval.verdict]
 
 
 @dataclass(slots=True, kw_only=True)
