@@ -17,7 +17,7 @@ from router_service.dispatch.picker import Pick, Picker, Search
 from router_service.dispatch.queues import Queues
 from router_service.dispatch.retry import MAX_ATTEMPTS, MAX_RETRIES, RetryBudget, may_repeat, patience_for
 from router_service.dispatch.setbacks import Unanswered, worse
-from router_service.dispatch.task import as_approved, findings_for, off_loop_if_large, task_for
+from router_service.dispatch.task import as_approved, chars_to_cut, off_loop_if_large, task_for
 from router_service.dispatch.transport import Reply
 from router_service.errors import StoreDown
 from router_service.registry.snapshot import Expert
@@ -53,11 +53,9 @@ class Dispatcher:
         self._queues = queues
 
     async def obtain(self, run: Run, step: Step, span: Span, search: Search) -> Obtained:
-        task = task_for(run, step)
-        if step.after:
-            task.findings.extend(await findings_for(run, step))
-            if task.ByteSize() > wire.MAX_TASK_BYTES - _TASK_HEADROOM_BYTES:
-                return setbacks.TOO_LARGE
+        task = await off_loop_if_large(chars_to_cut(run, step), partial(task_for, run, step))
+        if step.after and task.ByteSize() > wire.MAX_TASK_BYTES - _TASK_HEADROOM_BYTES:
+            return setbacks.TOO_LARGE
         budget = self.picker.retry_budgets[step.capability]
         try:
             outcome = await self._try_in_turn(run, step, task, span, search, budget)

@@ -14,6 +14,7 @@ from router_service.dispatch.cross_check import CrossChecked, cross_check
 from router_service.dispatch.dispatcher import Answered, Dispatcher, Held, Obtained
 from router_service.dispatch.picker import Search
 from router_service.dispatch.setbacks import Unanswered
+from router_service.dispatch.task import as_approved, task_for
 from router_service.model.advisor import Advisor
 from router_service.runs.approvals import ask_person, waits_for_person
 from router_service.runs.run import Run
@@ -55,7 +56,9 @@ class Performer:
 
 def ask_to_retry(run: Run, step: Step) -> None:
     question = f"{step.problem} Try {step.capability} once more?"
-    ask_person(step, pb.APPROVAL_KIND_RETRY, question, step.task, _expiry(run))
+    task = task_for(run, step)
+    task.expert, task.version = step.expert, step.version
+    ask_person(step, pb.APPROVAL_KIND_RETRY, question, as_approved(task), _expiry(run))
 
 
 def _write_down(run: Run, step: Step, outcome: Obtained) -> None:

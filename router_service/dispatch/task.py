@@ -1,8 +1,7 @@
 """What an expert is sent for a step."""
 
 import asyncio
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from google.protobuf.json_format import MessageToJson
@@ -19,7 +18,7 @@ _INLINE_CHARS = 16 * 1024
 
 
 def task_for(run: Run, step: Step) -> ExecuteRequest:
-    """Without its findings, and without what differs between attempts."""
+    """Without what differs between attempts."""
     request = run.request
     return ExecuteRequest(
         text=step.task,
@@ -32,22 +31,13 @@ def task_for(run: Run, step: Step) -> ExecuteRequest:
         conversation=request.conversation,
         history=run.history,
         preferences=run.preferences,
+        findings=[_finding(source, step.fields) for source in _sources(run, step)] if step.after else None,
     )
 
 
-async def findings_for(run: Run, step: Step) -> list[Finding]:
-    """Naming fields withholds all else, text and summary too, since those may repeat what was cut."""
-    findings, fields = [], list(step.fields)
-    for source in [other for other in run.steps if other.id in step.after]:
-        if source.status != pb.STEP_STATUS_COMPLETED:
-            continue
-        finding = Finding(step=source.id, expert=source.expert, capability=source.capability)
-        if not fields:
-            finding.text, finding.data, finding.summary = source.text, source.data, source.summary
-        elif data := source.data:
-            finding.data = await off_loop_if_large(len(data), partial(cut_to_fields, data, fields))
-        findings.append(finding)
-    return findings
+def chars_to_cut(run: Run, step: Step) -> int:
+    """How much JSON `task_for` will have to read."""
+    return sum(len(source.data) for source in _sources(run, step)) if step.fields else 0
 
 
 def as_approved(task: ExecuteRequest) -> str:
@@ -60,3 +50,18 @@ def as_approved(task: ExecuteRequest) -> str:
 
 async def off_loop_if_large(chars: int, work: Callable[[], T]) -> T:
     return work() if chars <= _INLINE_CHARS else await asyncio.to_thread(work)
+
+
+def _sources(run: Run, step: Step) -> list[Step]:
+    needed = set(step.after)
+    return [other for other in run.steps if other.id in needed and other.status == pb.STEP_STATUS_COMPLETED]
+
+
+def _finding(source: Step, fields: Sequence[str]) -> Finding:
+    """Naming fields withholds all else, text and summary too, since those may repeat what was cut."""
+    finding = Finding(step=source.id, expert=source.expert, capability=source.capability)
+    if not fields:
+        finding.text, finding.data, finding.summary = source.text, source.data, source.summary
+    elif source.data:
+        finding.data = cut_to_fields(source.data, fields)
+    return finding

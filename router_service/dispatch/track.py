@@ -41,10 +41,11 @@ class Track:
         return doing_well or now - self.last_tried >= TRIAL_SECONDS
 
     def record(self, ok: bool, seconds: float | None, cost: float, now: float) -> None:
-        if ok and self.breaker.tripped:
+        was_out = self.breaker.tripped
+        self.breaker.record(ok, now)
+        if was_out and not self.breaker.tripped:  # It has recovered, and the outage is not held against it.
             self._outcomes.clear()
             self._successes = 0
-        self.breaker.record(ok, now)
         if self.calls == CALLS_REMEMBERED:
             self._successes -= self._outcomes[0]
         self._outcomes.append(ok)

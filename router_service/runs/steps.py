@@ -39,7 +39,6 @@ class Problem(StrEnum):
     TOO_LARGE = "too_large"
     FAILED = "failed"
     UNKNOWN_OUTCOME = "unknown_outcome"
-    DISAGREEMENT = "disagreement"
     COST_CAP = "cost_cap"
     BUDGET = "budget"
     OUT_OF_TIME = "out_of_time"

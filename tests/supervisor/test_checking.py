@@ -1,0 +1,162 @@
+import socket
+
+import grpc
+import pytest
+
+from expert_sdk import AnswerRules, Result
+from expert_sdk.v1.card_pb2 import Card
+from expert_sdk.v1.registry_pb2 import HeartbeatRequest
+from tests.supervisor.scenes import REFUND, Script, events_of, says, start, tried
+from tests.support.openai_server import Reply
+
+INVOICE = {
+    "type": "object",
+    "properties": {"invoice_id": {"type": "integer"}, "currency": {"type": "string", "default": "EUR"}},
+    "required": ["invoice_id"],
+}
+POLITE = AnswerRules(judge="The answer is polite.")
+
+
+async def test_an_answer_is_normalised_before_it_is_validated(cluster):
+    router = await start(cluster, says('```json\n{"InvoiceId": 7}\n```', "billing", output_schema=INVOICE))
+
+    answer = await router.client.ask(REFUND, tier="low")
+
+    assert (answer.data, tried(answer)) == ({"invoice_id": 7, "currency": "EUR"}, [("billing", "ok")])
+
+
+async def test_a_retry_says_what_was_wrong_and_the_bad_answer_is_never_streamed(cluster):
+    billing = Script('{"invoice_id": "seven"}', '{"invoice_id": 7, "currency": "NOK"}')
+    router = await start(cluster, billing.card("billing", output_schema=INVOICE, idempotent=True))
+
+    events = await events_of(router, REFUND)
+
+    assert tried(events[-1].answer) == [("billing", "invalid_answer"), ("billing", "ok")]
+    assert billing.tasks[0].correction == "" and "/invoice_id" in billing.tasks[1].correction
+    assert [event.text for event in events if event.kind == "text"] == [events[-1].answer.text]
+
+
+async def test_a_bad_answer_is_withheld_even_when_it_cannot_be_retried(cluster):
+    router = await start(cluster, says({"invoice_id": "secret"}, "billing", output_schema=INVOICE))
+
+    answer = await router.client.ask(REFUND)
+
+    assert (answer.status, answer.data, len(tried(answer))) == ("failed", None, 1)
+    assert "output_schema" in answer.text and "secret" not in answer.text
+
+
+async def test_a_question_need_not_match_the_schema_or_the_rules(cluster):
+    checks = {"output_schema": INVOICE, "answer_rules": AnswerRules(min_chars=50)}
+    router = await start(cluster, says(Result(needs_input="Which one?"), "billing", **checks))
+
+    answer = await router.client.ask(REFUND)
+
+    assert (answer.status, answer.text) == ("needs_input", "Which one?")
+
+
+async def test_data_is_checked_against_the_input_schema_before_any_call(cluster):
+    billing = Script("done")
+    router = await start(cluster, billing.card("billing", input_schema=INVOICE))
+
+    missing = await router.client.ask(REFUND)
+    given = await router.client.ask(REFUND, data={"invoice_id": 7})
+
+    assert (missing.status, missing.cost, given.status) == ("needs_input", 0, "completed")
+    assert "invoice_id" in missing.text
+    assert [task.data for task in billing.tasks] == [{"invoice_id": 7, "currency": "EUR"}]
+
+
+async def test_data_that_one_expert_cannot_take_goes_unchanged_to_a_peer(cluster):
+    lenient = Script("done")
+    router = await start(
+        cluster,
+        says("done", "strict", "billing", input_schema=INVOICE),
+        lenient.card("any", "billing", cost_level=2),
+    )
+
+    answer = await router.client.ask(REFUND, data={"other": 1})
+
+    assert (tried(answer), lenient.tasks[0].data) == ([("any", "ok")], {"other": 1})
+
+
+async def test_a_schema_that_could_fetch_or_stall_is_refused_at_registration(cluster, tmp_path):
+    router = await start(cluster, says("done", "billing"))
+    (tmp_path / "private.json").write_text('{"const": "private words"}')
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        listener.setblocking(False)
+        address = f"127.0.0.1:{listener.getsockname()[1]}"
+        schemas = [
+            f'{{"$ref": "http://{address}/schema.json"}}',
+            f'{{"$ref": "{(tmp_path / "private.json").as_uri()}"}}',
+            '{"$ref": "#"}',
+            '{"$defs": {"a": {"$ref": "#/$defs/b"}, "b": {"$ref": "#/$defs/a"}}, "$ref": "#/$defs/a"}',
+            '{"pattern": "^(a+)+\\\\1$"}',
+            '{"pattern": "((a{1000}){1000}){1000}"}',
+        ]
+        for field in ("input_schema", "output_schema"):
+            for schema in schemas:
+                cards = [Card(name="odd", description="Odd.", **{field: schema})]
+                with pytest.raises(grpc.aio.AioRpcError) as refusal:
+                    await router.registry.Heartbeat(
+                        HeartbeatRequest(instance_id="odd", address=address, cards=cards, secret="s" * 16)
+                    )
+                assert refusal.value.code() is grpc.StatusCode.INVALID_ARGUMENT, schema
+                assert field in refusal.value.details() and "private words" not in refusal.value.details()
+        with pytest.raises(BlockingIOError):
+            listener.accept()
+    assert list(router.parts.registry.snapshot.experts) == ["billing"]
+
+
+async def test_a_pattern_that_would_backtrack_for_years_is_matched_at_once(cluster):
+    router = await start(cluster, says("done", "billing", input_schema={"pattern": "^(a+)+$"}))
+
+    answer = await router.client.ask(REFUND, data="a" * 200 + "!", timeout=30)
+
+    assert answer.status == "needs_input"
+
+
+async def test_an_answer_that_breaks_a_rule_is_sent_back(cluster):
+    billing = Script("We guarantee it.", "Your refund is on its way.")
+    rules = AnswerRules(must_contain=["refund"], must_not_contain=["guarantee"])
+    router = await start(cluster, billing.card("billing", answer_rules=rules, idempotent=True))
+
+    answer = await router.client.ask(REFUND)
+
+    assert answer.text == "Your refund is on its way."
+    assert '"refund"' in billing.tasks[1].correction and '"guarantee"' in billing.tasks[1].correction
+
+
+async def test_the_judge_sends_an_answer_back_with_its_reason(cluster, model):
+    model.script(
+        {"reason": "It is rude.", "passes": False}, {"reason": "Fine.", "passes": True}, purpose="judge"
+    )
+    billing = Script("Go away.", "Gladly.")
+    router = await start(
+        cluster, billing.card("billing", answer_rules=POLITE, idempotent=True), **model.settings
+    )
+
+    answer = await router.client.ask(REFUND)
+
+    assert (answer.status, answer.tier, answer.text) == ("completed", "medium", "Gladly.")
+    assert (billing.tasks[1].correction, answer.model_calls, answer.cost) == ("It is rude.", 2, 0.022)
+
+
+async def test_an_answer_that_could_not_be_judged_says_so(cluster, model):
+    model.always("judge", Reply(status=400))
+    router = await start(cluster, says("Gladly.", "billing", answer_rules=POLITE), **model.settings)
+
+    low = await router.client.ask(REFUND, tier="low")
+    assert not model.requests
+    unjudged = await router.client.ask(REFUND)
+
+    for answer in (low, unjudged):
+        assert (answer.status, answer.steps[0].text) == ("partial", "Gladly.")
+        assert "was not judged" in answer.undone[0]
+
+
+async def test_with_no_model_a_judge_is_skipped(cluster):
+    router = await start(cluster, says("Gladly.", "billing", answer_rules=POLITE))
+
+    answer = await router.client.ask(REFUND)
+
+    assert (answer.status, answer.tier, answer.text) == ("completed", "low", "Gladly.")
