@@ -22,7 +22,6 @@ from_apt() {
 
 # from_conda PROGRAM PACKAGE
 from_conda() {
-  has "$1" && return
   local prefix=$cache/$2
   if [[ ! -e $prefix/complete ]]; then
     has micromamba || { missing+=("$1 (or micromamba, to fetch it)"); return; }
@@ -38,7 +37,7 @@ from_conda() {
 build_jaeger() {
   local folder=$cache/jaeger-$JAEGER_VERSION package=github.com/jaegertracing/jaeger/cmd/jaeger
   if [[ ! -x $folder/jaeger ]]; then
-    has go || return 0
+    has go || return 0 # It is reported as missing.
     echo "Building Jaeger, which takes some minutes the first time"
     mkdir -p "$folder"
     (
@@ -56,19 +55,19 @@ for toolchain in go node npm java mvn; do
   has $toolchain || missing+=("$toolchain")
 done
 
-build_jaeger
-
+has jaeger || build_jaeger
 if ! has initdb && ! compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null; then
   if can_use_apt; then from_apt postgresql; else from_conda initdb postgresql; fi
 fi
 if ! has chromium; then
   if can_use_apt; then from_apt chromium; else missing+=(chromium); fi
 fi
-from_conda grpcurl grpcurl
-from_conda kube-apiserver kubernetes-server
-from_conda kubectl kubernetes-client
-from_conda etcd etcd
-from_conda docker-compose docker-compose
+for program in grpcurl etcd docker-compose; do
+  has $program || from_conda $program $program
+done
+has kube-apiserver || from_conda kube-apiserver kubernetes-server
+# kubectl must be within one minor version of its server, which the machine's own need not be.
+if [[ -e $bin/kube-apiserver ]] || ! has kubectl; then from_conda kubectl kubernetes-client; fi
 
 if ((${#missing[@]})); then
   printf -v list '%s, ' "${missing[@]}"
