@@ -1,0 +1,1 @@
+"""`expert-router check`: an expert in any language, tried against a stand-in router."""
