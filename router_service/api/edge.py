@@ -48,6 +48,7 @@ class Servicer:
             )
 
     async def refuse(self, context: Context, refusal: Refusal, caller: str) -> NoReturn:
+        self.router.statistics.note_refusal(refusal.code.name)
         if isinstance(refusal, Overloaded):
             self._overload_log.note(refusal, caller)
         details = str(refusal).encode(errors="replace")[:_DETAILS_BYTES].decode(errors="ignore")
@@ -103,13 +104,17 @@ def rpc(
                     return await handler(servicer, request, call, context)
                 router.admission.check_room(identity)
                 method = f"{servicer.service}/{handler.__name__}"
-                attributes = {tracing.RPC_SYSTEM: "grpc", tracing.RPC_METHOD: method}
+                attributes = {
+                    tracing.RPC_SYSTEM: getattr(context, "rpc_system", "grpc"),
+                    tracing.RPC_METHOD: method,
+                }
                 with server_span(router.tracer, method, headers, attributes) as span:
                     call = Call(identity, context.time_remaining(), span)
                     return await handler(servicer, request, call, context)
             except Refusal as refusal:
                 await servicer.refuse(context, refusal, caller)
             except Exception:
+                router.statistics.note_refusal("INTERNAL")
                 log.exception("A call failed inside the router.")
                 await context.abort(grpc.StatusCode.INTERNAL, "The router failed. Its log has the cause.")
 

@@ -17,13 +17,14 @@ from router_service.access.addresses import check_exposure
 from router_service.api.servicers import AdminServicer, RegistryServicer, RouterServicer
 from router_service.errors import SetupError
 from router_service.service.router import Router
+from router_service.settings import Settings
 
 MAX_REQUEST_BYTES = 16 * 1024 * 1024
 _SERVICES = [servicer.service for servicer in (RouterServicer, RegistryServicer, AdminServicer)]
 _LAST_REPLIES_SECONDS = 1
 _LULL_SECONDS = 0.25
-# A caller that has vanished would otherwise keep a WatchRun, which needs no deadline, for two hours.
-_PINGS = [("grpc.keepalive_time_ms", 60_000), ("grpc.http2.max_pings_without_data", 0)]
+_SHORTEST_BACKLOG = 4_096
+_BACKLOG_SECONDS = 10
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,9 +43,7 @@ class Listening:
 async def serve_grpc(router: Router) -> AsyncIterator[Listening]:
     settings = router.settings
     check_exposure(settings)
-    # Callers must reconnect now and then, or they would never find new replicas. Calls under way are not cut.
-    ageing = ("grpc.max_connection_age_ms", int(min(settings.connection_age_seconds, 86_400) * 1_000))
-    server = grpc.aio.server(options=[*wire.server_options(MAX_REQUEST_BYTES), *_PINGS, ageing])
+    server = grpc.aio.server(options=_options(settings))
     router_pb2_grpc.add_RouterServiceServicer_to_server(RouterServicer(router), server)  # type: ignore[arg-type]
     registry_pb2_grpc.add_RegistryServiceServicer_to_server(RegistryServicer(router), server)  # type: ignore[arg-type]
     admin_pb2_grpc.add_AdminServiceServicer_to_server(AdminServicer(router), server)  # type: ignore[arg-type]
@@ -74,6 +73,23 @@ async def serve_grpc(router: Router) -> AsyncIterator[Listening]:
         await router.admission.lull(lull, at_most=8 * lull)
         for each in servers:
             await each.stop(_LAST_REPLIES_SECONDS)
+
+
+def _options(settings: Settings) -> wire.Options:
+    backlog = max(_SHORTEST_BACKLOG, settings.max_in_flight)
+    return [
+        *wire.server_options(MAX_REQUEST_BYTES),
+        # Callers must reconnect now and then, or they would never find new replicas. Calls under way are not cut.
+        ("grpc.max_connection_age_ms", int(min(settings.connection_age_seconds, 86_400) * 1_000)),
+        # A caller that has vanished would otherwise keep a WatchRun, which needs no deadline, for two hours.
+        ("grpc.keepalive_time_ms", 60_000),
+        ("grpc.http2.max_pings_without_data", 0),
+        # Each method has a backlog of calls that the event loop has yet to see, from which gRPC drops calls as
+        # CANCELLED. By default that starts at 1,000, within a burst that is allowed, and they may wait 30 s.
+        ("grpc.server.max_pending_requests", backlog),
+        ("grpc.server.max_pending_requests_hard_limit", 2 * backlog),
+        ("grpc.server_max_unrequested_time_in_server", _BACKLOG_SECONDS),
+    ]
 
 
 def check_port_free(name: str, address: str) -> None:

@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import weakref
+from collections import Counter
 
 import grpc
 import pytest
@@ -11,8 +12,10 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 from expert_sdk import AsyncClient, RouterError
 from expert_sdk.v1.router_pb2 import AskRequest, AskStreamRequest
 from expert_sdk.v1.router_pb2_grpc import RouterServiceStub
-from router_service.api import edge
+from expert_sdk.v1.run_pb2 import TIER_LOW
+from router_service.api import edge, server
 from router_service.dispatch.queues import SHORTEST
+from router_service.runs.run import TARGET_SECONDS
 from tests.support.cluster import card, echo
 from tests.support.leftovers import idle, in_flight, watched_router
 from tests.support.load import outcome_of
@@ -75,6 +78,19 @@ async def test_ten_times_capacity(cluster, caplog):
         assert await completed(flood(router.client, 20)) == 20
 
 
+async def test_a_burst_is_refused_by_the_router_and_not_dropped_by_grpc(cluster, monkeypatch):
+    monkeypatch.setattr(server, "_BACKLOG_SECONDS", 100)
+    held, router = Held(), await cluster.router(max_in_flight=2)
+    await cluster.serve(router, card(held.work, "billing"))
+    # The router shares this event loop, so it sees none of them until all have been sent.
+    with grpc.insecure_channel(router.address) as channel:
+        calls = [RouterServiceStub(channel).Ask.future(AskRequest(text=REFUND)) for _ in range(1_500)]
+        await eventually(lambda: sum(call.done() for call in calls) >= 1_498)
+        held.released.set()
+        await eventually(lambda: all(call.done() for call in calls))
+    assert Counter(call.code().name for call in calls) == {"OK": 2, "RESOURCE_EXHAUSTED": 1_498}
+
+
 async def test_a_caller_over_its_quota_leaves_room_for_others(cluster):
     held, tokens = Held(), {name: name * 8 for name in ("batch", "shop", "team")}
     router = await cluster.router(
@@ -110,7 +126,8 @@ async def test_detached_runs_keep_their_slots(cluster):
         await idle(router)
 
 
-async def test_max_concurrency_is_kept_with_a_short_queue(cluster):
+async def test_max_concurrency_is_kept_with_a_short_queue(cluster, monkeypatch):
+    monkeypatch.setitem(TARGET_SECONDS, TIER_LOW, 60)
     held = Held()
     async with watched_router(cluster) as (router, serve):
         await serve(card(held.work, "billing", max_concurrency=2))
