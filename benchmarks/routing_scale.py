@@ -58,16 +58,16 @@ def time_decisions(decider: Decider, works: list[Work]) -> float:
     chooser = random.Random(1)
     asked = chooser.choices(works, k=REQUESTS)
     texts = [chooser.choice(wordings(work, NEW_OPENINGS)) for work in asked]
-    started = time.perf_counter()
+    started = time.thread_time()
     decisions = [decider.decide_now(text) for text in texts]
-    milliseconds = 1_000 * (time.perf_counter() - started) / REQUESTS
+    milliseconds = 1_000 * (time.thread_time() - started) / REQUESTS
     right = statistics.fmean(
         each.best == card_for(work).name for each, work in zip(decisions, asked, strict=True)
     )
     taken = statistics.fmean(bool(each.parts) for each in decisions)
     encoded = statistics.fmean(each.stage == "encoder" for each in decisions)
     print(
-        f"{len(works):,} experts: {milliseconds:.3f} ms a decision; "
+        f"{len(works):,} experts: {milliseconds:.3f} ms of CPU a decision; "
         f"top-1 {right:.1%}, taken {taken:.1%}, {encoded:.0%} needed the encoder"
     )
     return milliseconds

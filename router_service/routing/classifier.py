@@ -1,22 +1,18 @@
 """Scores one text against every capability, by the light features first and by the encoder when they leave doubt."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from router_service.routing import calibration
+from router_service.routing import blocks, calibration
 from router_service.routing.encoders import Floats
-from router_service.routing.features import TOKEN_LENGTH, Features, Ints, Tokens
-from router_service.routing.ridge import Block, Lesson, Trial, evidence
-from router_service.routing.table import Table, average, rarity_of_terms
+from router_service.routing.features import TOKEN_LENGTH, Features, Tokens
+from router_service.routing.ridge import Lesson, Trial, evidence
+from router_service.routing.table import Table, rarity_of_terms
 from router_service.routing.words import FILLER
 
-ONE_BLOCK_ROWS = 2_400  # the solve is cubic, so a larger registry is cut into blocks of related lessons
-BLOCK_ROWS = 480
-LESSON_ROWS = 240
-BLOCKS_READ = 3
 LEADERS = 5
 SPARSE_LIFT = 0.8
 CLOSE_CALL = 0.2  # a lead under this is checked token by token
@@ -76,9 +72,9 @@ class Classifier:
         rows = [row for subject in subjects for row in subject.rows]
         self._rarity = rarity_of_terms([*rows, *background])
         deep = any(row.vector is not None for row in background)
-        groups, self._signposts, self._signposted = _arrange(subjects, self._rarity)
-        self._blocks = [Block(group, background, self._rarity) for group in groups]
-        stages = list(zip(*(block.fit(deep) for block in self._blocks), strict=True))
+        lessons = [Lesson(number, subject.rows) for number, subject in enumerate(subjects)]
+        self._blocks = blocks.Blocks(lessons, background, self._rarity)
+        stages = list(zip(*(block.fit(deep) for block in self._blocks.all), strict=True))
         self.trials: Sequence[Trial] = stages[-1]
         sizes = np.array([len(subject.examples) for subject in subjects], np.float32)
         self._lift: Floats = (SPARSE_LIFT / (1 + sizes**2 / 2)).astype(np.float32)
@@ -89,16 +85,16 @@ class Classifier:
         self._counters: dict[int, Table] = {}
 
     def read(self, request: Features) -> Reading:
-        raw, nearest = self._score(request)
+        raw, nearest = self._blocks.score(request)
         scores = raw + self._lift * nearest
-        leaders = _leaders(scores)
+        leaders = blocks.leaders(scores, LEADERS)
         vetoed: set[int] = set()
         while fresh := [
             each for each in leaders if each not in vetoed and self.vetoes(each, request, nearest)
         ]:
             vetoed.update(fresh)
             scores[fresh] = np.minimum(scores[fresh], 0) - 1
-            leaders = _leaders(scores)
+            leaders = blocks.leaders(scores, LEADERS)
         if request.tokens is not None and len(request.tokens) > 1:
             self._settle_close_call(request, request.tokens, scores, leaders)
         best = leaders[0]
@@ -132,19 +128,6 @@ class Classifier:
         content = set(request.words) - FILLER
         return all(content.isdisjoint(row.words) for row in self.subjects[capability].rows)
 
-    def _score(self, request: Features) -> tuple[Floats, Floats]:
-        if self._signposts is None:
-            return self._blocks[0].score(request)
-        scores, nearest = np.zeros((2, len(self.subjects)), np.float32)
-        likeness = self._signposts.similarities(request)
-        likely = dict.fromkeys(self._signposted[_leaders(likeness)].tolist())
-        for index in list(likely)[:BLOCKS_READ]:
-            block = self._blocks[index]
-            block_scores, block_nearest = block.score(request)
-            np.maximum.at(scores, block.capabilities, block_scores)
-            np.maximum.at(nearest, block.capabilities, block_nearest)
-        return scores, nearest
-
     def _settle_close_call(
         self, request: Features, tokens: Tokens, scores: Floats, leaders: list[int]
     ) -> None:
@@ -173,45 +156,3 @@ class Classifier:
             likeness = np.array([row.static for row in rows]) @ request.static
             rows = [rows[index] for index in likeness.argsort()[-TOKEN_ROWS:]]
         return [row.tokens for row in rows if row.tokens is not None]
-
-
-def _leaders(scores: Floats) -> list[int]:
-    if len(scores) <= 200:
-        leaders: list[int] = (-scores).argsort(kind="stable")[:LEADERS].tolist()
-        return leaders
-    few = scores.argpartition(-LEADERS)[-LEADERS:]
-    return sorted(few.tolist(), key=lambda each: (-scores[each], each))
-
-
-def _arrange(subjects: Sequence[Subject], rarity: Floats) -> tuple[list[list[Lesson]], Table | None, Ints]:
-    """The lessons of each block, a table with one row a lesson, and the block of each of those rows."""
-    whole = [Lesson(index, subject.rows) for index, subject in enumerate(subjects)]
-    if sum(len(lesson.rows) for lesson in whole) <= ONE_BLOCK_ROWS:
-        return [whole], None, np.zeros(0, np.intp)
-    lessons = [
-        Lesson(lesson.capability, lesson.rows[start::pieces])
-        for lesson in whole
-        for pieces in [-(-len(lesson.rows) // LESSON_ROWS)]
-        for start in range(pieces)
-    ]
-    averages = [average(lesson.rows) for lesson in lessons]
-    places = np.array([each.static for each in averages])
-    groups = list(_halve(np.arange(len(lessons)), places, np.array([len(each.rows) for each in lessons])))
-    signposts = Table([averages[index] for group in groups for index in group], rarity)
-    signposted = np.arange(len(groups)).repeat([len(group) for group in groups])
-    return [[lessons[index] for index in group] for group in groups], signposts, signposted
-
-
-def _halve(members: Ints, places: Floats, sizes: Ints) -> Iterator[Ints]:
-    """Cut lessons across their widest spread until each group fits a block, so that rivals stay together."""
-    if sizes[members].sum() <= BLOCK_ROWS:
-        yield members
-        return
-    centred = places[members] - places[members].mean(axis=0)
-    position = centred @ centred[0]
-    for _ in range(8):
-        position = centred @ (position @ centred)
-        position /= np.abs(position).max() or 1
-    ordered = members[position.argsort(kind="stable")]
-    for half in np.array_split(ordered, 2):
-        yield from _halve(half, places, sizes)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from enum import Enum
 
 from router_service.routing.phrasing import CHINESE_REQUEST, QUESTION, VERB, WISH, asks_at_once
+from router_service.routing.words import content_of, fold, words_of
 
 MOST_CUTS = 12
 
@@ -92,7 +93,9 @@ def unmarked_cuts(text: str) -> list[Cut]:
     return [
         Cut(start, start, Joint.NONE)
         for start in starts
-        if 3 < start < len(text) - 3 and not _UNFINISHED.search(text, max(0, start - 16), start)
+        if 3 < start < len(text) - 3
+        and not _UNFINISHED.search(text, max(0, start - 16), start)
+        and content_of(words_of(fold(text[:start])))
     ][:MOST_CUTS]
 
 

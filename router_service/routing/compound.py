@@ -16,6 +16,7 @@ from router_service.routing.words import content_of, length_of
 # A cut that nothing announces is tried only if a second capability scores this much on the whole text.
 SECOND_SUBJECT = 0.1
 SECOND_SUBJECT_UNMARKED = 0.18
+ONE_REQUEST = 0.66  # a text this like one example is one request
 WORTH_STUDY = -3.0  # log odds by the light features at which the encoder is asked
 KEYWORD_BONUS = 0.35
 SAME_SUBJECT = 0.2
@@ -58,7 +59,7 @@ def split(text: str, reader: Reader, thread: Thread | None) -> Split | None:
     """None when the request is one piece of work."""
     cuts = marked_cuts(text)
     whole = reader.glance(text)
-    if not cuts and _second_score(whole) < SECOND_SUBJECT_UNMARKED:
+    if not cuts and not _may_run_together(whole):
         return None
     splitter = _Splitter(text, cuts, reader, thread)
     clauses = list(splitter.divide(_Clause(0, len(text), Joint.NONE)))
@@ -67,6 +68,14 @@ def split(text: str, reader: Reader, thread: Thread | None) -> Split | None:
 
 def _second_score(reading: Reading) -> float:
     return reading.score - reading.lead
+
+
+def _may_run_together(reading: Reading) -> bool:
+    """Whether two requests with nothing between them are worth looking for."""
+    return (
+        _second_score(reading) >= SECOND_SUBJECT_UNMARKED
+        and float(reading.nearest[reading.best]) < ONE_REQUEST
+    )
 
 
 class _Splitter:
@@ -133,7 +142,7 @@ class _Splitter:
             or self._has_keywords(text)
             for start, end in self._surroundings(clause, marked, place)
         ]
-        if second >= SECOND_SUBJECT_UNMARKED:
+        if _may_run_together(self._reader.glance(text)):
             for cut in unmarked_cuts(text):
                 at = clause.start + cut.start
                 if not any(each.start - 1 <= at <= each.end + 1 for each in marked):
@@ -221,9 +230,9 @@ class _Splitter:
         """A cut between a request that somebody offers and one that nobody does."""
         for cut in self._cuts_in(clause):
             sides = self._span(clause.start, cut.start), self._span(cut.end, clause.end)
-            if not all(map(phrasing.asks, sides)):
-                continue
             announced = cut.joint in (Joint.THEN, Joint.ALSO)
+            if not announced and not all(map(phrasing.asks, sides)):
+                continue
             if not announced and (cut.joint is Joint.COMMA or self._elaborates(*sides)):
                 continue
             for stray, other in (sides, sides[::-1]):
@@ -240,7 +249,7 @@ class _Splitter:
         )
 
     def _is_stray(self, text: str) -> bool:
-        if not phrasing.asks(text) or phrasing.is_courtesy(text):
+        if not (phrasing.asks(text) or phrasing.complains(text)) or phrasing.is_courtesy(text):
             return False
         light = self._reader.glance(text)
         if self._claim(light).fit > 0 or length_of(content_of(light.features.words)) < 2:

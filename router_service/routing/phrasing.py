@@ -8,14 +8,14 @@ _VERBS = """
 activate add adjust alert analyse analyze answer apply approve arrange ask assign block book break bring build buy
 calculate call cancel change check clean clear close compare compile compose compute confirm connect convert copy
 count create debug define delete deploy describe disable display download draft draw edit email enable erase
-estimate explain export extract fetch figure file fill filter find fix flip forward freeze generate get give grab group help
-identify inform install investigate invite issue let list locate lock log look lower mail make mark message move
-mute notify open order pause pay phone pick place plan play plot post prepare print proofread provide publish
-pull put query raise rate read rebook recommend refund remind remove rename renew rent reorder repeat replace
-reply report request reschedule research reserve reset restart resume retrieve review rewrite roll run save
-scan schedule search see send set share shorten show skip sort speak spell split start stop submit suggest summarise summarize
-switch sync take teach tell text track transfer translate turn tweet unlock update upgrade upload use verify
-wake write
+estimate explain export extract fetch figure file fill filter find fix flip forward freeze generate get give grab
+group help identify inform install investigate invite issue let list locate lock log look lower mail make mark
+message move mute notify open order pause pay phone pick place plan play plot post prepare print proofread provide
+publish pull put query raise rate read rebook recommend refund remind remove rename renew rent reorder repeat
+replace reply report request reschedule research reserve reset restart resume retrieve review rewrite roll run save
+scan schedule search see send set share shorten show skip sort speak spell split start stop submit suggest summarise
+summarize switch sync take teach tell text track transfer translate turn tweet unlock update upgrade upload use
+verify wake write
 """
 VERB = "(?:" + "|".join(_VERBS.split()) + ")"
 QUESTION = (
@@ -61,6 +61,10 @@ _TRANSFORMS = re.compile(
     r"\b(?:translate|summari[sz]e|summary|proofread|rewrite|rephrase|paraphrase|shorten|edit|classify)\b"
     r"|翻译|总结|概括|摘要|润色|改写|校对"
 )
+_TROUBLE = re.compile(
+    r"\b(?:can't|cannot|won't|(?:not|isn't|stopped) working|doesn't work|crash\w*|fail\w*|errors?|broken|stuck|is down)\b"
+    r"|无法|不能|失败|报错|崩溃|坏了|打不开"
+)
 _REFINES = re.compile(
     r"\W*(?:(?:please|can you|could you) )*(?:use|keep|make sure|include|provide|explain|describe|show|list|give|sort"
     r"|round|mention|say|tell (?:him|her|them)|let (?:him|her|them))\b|请?(?:用|按|说明|告诉他|告诉她|注意)"
@@ -90,6 +94,11 @@ def is_question(text: str) -> bool:
     """A question proper, not an order put politely."""
     folded = fold(text)
     return bool(_QUESTION.search(folded)) and not _POLITE_ORDER.search(folded)
+
+
+def complains(text: str) -> bool:
+    """A report of trouble asks for help without saying so."""
+    return bool(_TROUBLE.search(fold(text)))
 
 
 def narrates(text: str) -> bool:

@@ -50,23 +50,32 @@ def evidence(score: Number, nearest: Number) -> Number:
 
 
 class Block:
-    """Lessons that are solved together. A small registry is one block."""
+    """Lessons that are solved together. A small registry is one block.
 
-    def __init__(self, lessons: Sequence[Lesson], background: Sequence[Features], rarity: Floats) -> None:
+    Outsiders and background texts belong to none of the lessons.
+    """
+
+    def __init__(
+        self,
+        lessons: Sequence[Lesson],
+        outsiders: Sequence[Features],
+        background: Sequence[Features],
+        rarity: Floats,
+    ) -> None:
         self.capabilities: Ints = np.array([lesson.capability for lesson in lessons])
         self._rows = [row for lesson in lessons for row in lesson.rows]
         sizes = [len(lesson.rows) for lesson in lessons]
         self._own: Ints = np.arange(len(lessons)).repeat(sizes)
         self._starts: Ints = np.cumsum([0, *sizes[:-1]])
         self._background = background
-        self._table = Table([*self._rows, *background], rarity)
+        self._table = Table([*self._rows, *outsiders, *background], rarity)
         self._weights: list[Floats] = []  # for light features, then for deep ones
 
     def fit(self, deep: bool) -> list[Trial]:
         pairs = [self._table.light_pairs()]
         if deep:
             pairs.append(self._table.deep_pairs(pairs[0]))
-        count = len(self._rows)
+        count = len(pairs[0]) - len(self._background)
         clashes = pairs[-1][count:, :count].max(axis=1) > BACKGROUND_CLASH
         ridge = np.concatenate([np.full(count, RIDGE), np.where(clashes, 1e3, BACKGROUND_RIDGE)])
         return [self._solve(similarities, ridge.astype(np.float32)) for similarities in pairs]
@@ -98,7 +107,7 @@ class Block:
             nearest[:count],
             found[:count],
             self._background,
-            found[count:],
+            found[-len(self._background) :],
         )
 
 

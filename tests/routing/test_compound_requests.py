@@ -52,6 +52,7 @@ def test_each_part_gets_its_own_words_and_waits_for_those_before(office):
     ("text", "stray"),
     [
         ("Look up Q3 sales, then book me a flight to Lima", "book me a flight to Lima"),
+        ("Look up Q3 sales. Also, my laptop keeps crashing", "my laptop keeps crashing"),
         ("查一下第三季度销售额，然后帮我订一张去北京的机票", "帮我订一张去北京的机票"),
     ],
 )

@@ -3,7 +3,7 @@ import threading
 from dataclasses import replace
 
 from expert_sdk.card import Card
-from router_service.routing import classifier
+from router_service.routing import blocks
 from router_service.routing.decision import Turn
 from router_service.routing.fitting import Fitter
 
@@ -117,7 +117,7 @@ def test_a_registry_too_large_for_one_block_still_routes(route):
         )
         for verb, thing in itertools.product(verbs, things)
     ]
-    assert sum(len(card.examples) for card in cards) > classifier.ONE_BLOCK_ROWS
+    assert sum(len(card.examples) for card in cards) > blocks.ONE_BLOCK_ROWS
     decider = Fitter(None).fit(cards)
     assert [route(decider, f"can you {card.description} number 77") for card in cards] == [
         card.name for card in cards
