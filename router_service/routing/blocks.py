@@ -20,6 +20,7 @@ BORDER_ROWS = 160  # the nearest texts from outside a block, which show it where
 TOPIC_ROWS = 24
 BLOCKS_READ = 3
 TOPICS_READ = 6
+TOPIC_MARGIN = 0.12  # a topic this far behind the nearest is no rival
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,7 +44,7 @@ class Blocks:
         places = np.array([row.static for row in rows])
         ones = np.ones(len(rows), np.intp)
         topics = [
-            _Topic(members, average([rows[index] for index in members]))
+            _Topic(members, average([rows[index] for index in members], rarity))
             for own in np.split(np.arange(len(rows)), np.flatnonzero(np.diff(owners)) + 1)
             for members in _halve(own, places, ones, TOPIC_ROWS)
         ]
@@ -71,8 +72,10 @@ class Blocks:
         if self._signposts is None:
             return self.all[0].score(request)
         scores, nearest = np.zeros((2, self._capabilities), np.float32)
+        likeness = self._signposts.similarities(request)
+        topics = np.array(leaders(likeness, TOPICS_READ))
         likely = dict.fromkeys(
-            self._signposted[leaders(self._signposts.similarities(request), TOPICS_READ)].tolist()
+            self._signposted[topics[likeness[topics] > likeness[topics[0]] - TOPIC_MARGIN]].tolist()
         )
         for index in list(likely)[:BLOCKS_READ]:
             block = self.all[index]

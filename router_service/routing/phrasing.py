@@ -62,8 +62,8 @@ _TRANSFORMS = re.compile(
     r"|翻译|总结|概括|摘要|润色|改写|校对"
 )
 _TROUBLE = re.compile(
-    r"\b(?:can't|cannot|won't|(?:not|isn't|stopped) working|doesn't work|crash\w*|fail\w*|errors?|broken|stuck|is down)\b"
-    r"|无法|不能|失败|报错|崩溃|坏了|打不开"
+    r"\b(?:can't|cannot|won't|(?:not|isn't|stopped) working|doesn't work|crash\w*|fail\w*"
+    r"|errors?|broken|stuck|is down)\b|无法|不能|失败|报错|崩溃|坏了|打不开"
 )
 _REFINES = re.compile(
     r"\W*(?:(?:please|can you|could you) )*(?:use|keep|make sure|include|provide|explain|describe|show|list|give|sort"

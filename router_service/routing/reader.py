@@ -12,6 +12,7 @@ from router_service.routing.words import bare, fold
 # Past both of these, the encoder changes about one answer in 200.
 CLEAR_LEAD = 0.2
 CLEAR_FIT = 0.18
+NEAR_COPY = 0.68  # for a text this like an example, half the lead will do
 
 # Rough costs in milliseconds, counted rather than timed so that the same request takes the same path.
 _GLANCE_COST = 0.1
@@ -56,7 +57,8 @@ class Reader:
         """By the light features if they leave no doubt, else by the encoder too."""
         light = self.glance(text)
         bounded = light.vetoed or self.knowledge.classifier.subjects[light.best].counter_examples
-        if light.lead >= CLEAR_LEAD and light.fit >= CLEAR_FIT and not bounded:
+        lead = CLEAR_LEAD / 2 if light.nearest[light.best] >= NEAR_COPY else CLEAR_LEAD
+        if light.lead >= lead and light.fit >= CLEAR_FIT and not bounded:
             return light
         return self.study(text)
 

@@ -10,6 +10,7 @@ from router_service.routing.encoders import Floats
 from router_service.routing.features import TERM_SPACE, Features, Ints, unit
 
 STATIC_SHARE = 0.5  # of the light similarity; shared terms have the rest
+TELLING_RARITY = 1.95  # that of a term in about one row of sixteen
 
 
 def rarity_of_terms(rows: Sequence[Features]) -> Floats:
@@ -20,17 +21,18 @@ def rarity_of_terms(rows: Sequence[Features]) -> Floats:
     return rarity
 
 
-def average(rows: Sequence[Features]) -> Features:
-    """One row that stands for several."""
+def average(rows: Sequence[Features], rarity: Floats) -> Features:
+    """One row that stands for several. It keeps only telling terms, since common ones are slow to look up."""
     terms, places = np.unique(np.concatenate([row.terms for row in rows]), return_inverse=True)
     weights = np.sqrt(np.bincount(places, np.concatenate([row.weights for row in rows]))).astype(np.float32)
+    telling = rarity[terms] > TELLING_RARITY
     vectors = [row.vector for row in rows if row.vector is not None]
     return Features(
         text="",
         words=[],
         static=unit(np.sum([row.static for row in rows], axis=0)),
-        terms=terms,
-        weights=weights,
+        terms=terms[telling],
+        weights=weights[telling],
         foreign=0.0,
         share=max(row.share for row in rows),
         vector=unit(np.sum(vectors, axis=0)) if vectors else None,
