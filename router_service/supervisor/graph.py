@@ -4,6 +4,7 @@ Its checkpoints hold a run's place in the graph. The steps themselves are in the
 because nothing locks a LangGraph thread and a late writer could otherwise undo a finished step.
 """
 
+import os
 from dataclasses import dataclass
 from typing import Any, Literal, TypedDict
 
@@ -111,7 +112,7 @@ def build_graph() -> StateGraph[State, Work]:
 
 class Supervisor:
     def __init__(self, scheduler: Scheduler, consultant: Consultant | None, checkpoints: Checkpoints) -> None:
-        langsmith.configure(enabled=False)  # Variables left in the environment would send runs to LangSmith.
+        _switch_off_langsmith()
         self._scheduler = scheduler
         self._consultant = consultant
         self._checkpoints = checkpoints
@@ -143,6 +144,13 @@ class Supervisor:
             await self._checkpointed.ainvoke(start, config, context=work, durability="exit")
         if run.answer.status == pb.STATUS_RUNNING:
             answering.pause(run)
+
+
+def _switch_off_langsmith() -> None:
+    """Variables left in the environment would send runs there, and these two would make every run raise."""
+    langsmith.configure(enabled=False)
+    for name in ("LANGCHAIN_TRACING", "LANGCHAIN_HANDLER"):
+        os.environ.pop(name, None)
 
 
 def _current(span: Span) -> Any:

@@ -141,6 +141,18 @@ async def test_the_judge_sends_an_answer_back_with_its_reason(cluster, model):
     assert (billing.tasks[1].correction, answer.model_calls, answer.cost) == ("It is rude.", 2, 0.022)
 
 
+async def test_the_judges_words_which_may_quote_the_answer_go_only_to_the_expert(cluster, model, caplog):
+    caplog.set_level("INFO", "router_service")
+    model.always("judge", {"reason": "It says 'scram'.", "passes": False})
+    router = await start(cluster, says("Scram.", "billing", answer_rules=POLITE), **model.settings)
+
+    answer = await router.client.ask(REFUND)
+    summary = await router.client.get_run(answer.run_id)
+
+    assert answer.status == "failed" and "the judge did not accept" in summary.steps[0].problem
+    assert "scram" not in f"{answer}{summary}{[vars(record) for record in caplog.records]}".lower()
+
+
 async def test_an_answer_that_could_not_be_judged_says_so(cluster, model):
     model.always("judge", Reply(status=400))
     router = await start(cluster, says("Gladly.", "billing", answer_rules=POLITE), **model.settings)

@@ -188,6 +188,7 @@ async def test_a_planner_that_repeats_a_task_does_not_get_it_done_twice(planned,
     answer = await router.client.ask(CHAIN, tier="high")
 
     assert (len(weather.tasks), len(model.calls("missing"))) == (1, 1) and "sunny" in answer.text
+    assert answer.status == "partial" and "no expert gets the same task twice" in answer.undone[0]
 
 
 async def test_the_same_words_on_other_findings_are_other_work(planned, model):
