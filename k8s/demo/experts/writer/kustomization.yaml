@@ -1,0 +1,11 @@
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources: [../../../expert]
+nameSuffix: -writer
+labels:
+  - {pairs: {app.kubernetes.io/instance: writer}, includeSelectors: true}
+patches:
+  - target: {kind: Deployment}
+    patch: |
+      - {op: replace, path: /spec/template/spec/containers/0/command, value: [python, /app/examples/office/writer.py]}
+      - {op: replace, path: /spec/template/spec/containers/0/envFrom/0/secretRef/name, value: expert-writer}
