@@ -5,6 +5,9 @@
 The router and the expert are processes of their own. Capacity is measured first, by callers that each wait for
 their answer. The flood then arrives on a schedule, whatever comes back, and is timed from when each request was
 due. Compare "offered" with what was asked for: this process may not be able to send that much.
+
+By default the limit on requests in flight sets the capacity, and leaves the CPU room for refusing. To see a router
+that runs out of CPU first, pass --max-in-flight 4096 --expert-ms 0.
 """
 
 import argparse
@@ -165,7 +168,7 @@ async def measure(address: str, router: psutil.Process, arguments: argparse.Name
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--max-in-flight", type=int, default=20)
+    parser.add_argument("--max-in-flight", type=int, default=10)
     parser.add_argument("--expert-ms", type=float, default=100)
     parser.add_argument("--times", type=float, default=10)
     parser.add_argument("--seconds", type=float, default=20)

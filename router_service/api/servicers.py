@@ -87,7 +87,7 @@ class AdminServicer(Servicer):
     async def ListExperts(
         self, request: admin.ListExpertsRequest, call: Call, _: Context
     ) -> admin.ListExpertsResponse:
-        return admin.ListExpertsResponse(experts=self.router.operating.experts())
+        return admin.ListExpertsResponse(experts=await self.router.operating.experts())
 
     @rpc("operator")
     async def UpdateExpert(

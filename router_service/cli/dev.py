@@ -2,12 +2,10 @@
 
 import ast
 import asyncio
-import contextlib
 import os
 import re
 import signal
 import tempfile
-import time
 from pathlib import Path
 from typing import Annotated
 
@@ -17,16 +15,14 @@ from expert_sdk import wire
 from expert_sdk.address import ip_of, join_address, split_address
 from expert_sdk.errors import RouterError
 from expert_sdk.v1.admin_pb2 import ListExpertsRequest
-from expert_sdk.v1.card_pb2 import Card
 from router_service.cli.processes import Child, free_address, show
-from router_service.cli.remote import administer, connect
+from router_service.cli.remote import administer
 from router_service.errors import SetupError
 from router_service.settings import load_settings
 
 _LISTENING = re.compile(r"Expert Router is listening on (\S+)")
 _DASHBOARD_PORT = 8050
 _POLL_SECONDS = 0.1
-_LEARNING_SECONDS = 15
 
 
 def dev(
@@ -151,7 +147,6 @@ class _Session:
             # The count covers an expert that chooses its own address.
             if live.issuperset(awaited) or len(live - starting.keys()) >= len(set(awaited) - live):
                 cards = [expert.card for expert in reply.experts if expert.instances]
-                await asyncio.to_thread(_wait_until_routable, self._address, cards)
                 self._announce(sorted({card.name for card in cards}), missing=len(files) - len(awaited))
                 return
 
@@ -175,18 +170,6 @@ class _Session:
             await expert.last_words()
             show("dev", f"{expert.label} {_ending(expert)}.")
         return True
-
-
-def _wait_until_routable(router: str, cards: list[Card]) -> None:
-    """The router lists a card at once, but routes by it only when it has learned it."""
-    give_up = time.monotonic() + _LEARNING_SECONDS
-    with connect(router) as client, contextlib.suppress(RouterError):
-        for card in cards:
-            while (card.examples or not card.fallback) and time.monotonic() < give_up:
-                scores = client.explain((card.examples or [card.description])[0]).scores
-                if any(score.capability == card.capability for score in scores):
-                    break
-                time.sleep(_POLL_SECONDS)
 
 
 def _ending(child: Child) -> str:

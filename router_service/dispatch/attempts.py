@@ -97,12 +97,7 @@ class Attempts:
     def _begin(self, run: Run, step: Step, pick: Pick, instance: Instance) -> Attempt:
         card = pick.expert.card
         step.expert, step.version = card.name, card.version
-        if run.outbox and step.attempts and step.attempts[-1].problem:
-            run.outbox.put(
-                Event(retry=Retry(step=step.id, expert=card.name, problem=step.attempts[-1].problem))
-            )
-        elif run.outbox:
-            run.outbox.put(Event(step_start=outline(step)))
+        problem = step.attempts[-1].problem if step.attempts else ""
         attempt = step.attempts.add(
             expert=card.name,
             version=card.version,
@@ -113,6 +108,10 @@ class Attempts:
         )
         attempt.start_time.FromNanoseconds(time.time_ns())
         run.charge(attempt.cost)
+        if run.outbox and problem:
+            run.outbox.put(Event(retry=Retry(step=step.id, expert=card.name, problem=problem)))
+        elif run.outbox:
+            run.outbox.put(Event(step_start=outline(step)))
         return attempt
 
     def _end(self, run: Run, attempt: Attempt, expert: Expert, reply: Reply, seconds: float) -> None:

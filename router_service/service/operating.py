@@ -1,7 +1,9 @@
 """What operators do to experts, lessons and rollouts."""
 
+import asyncio
 import hashlib
 from collections.abc import Sequence
+from contextlib import suppress
 
 from expert_sdk.card import MAX_EXAMPLE_CHARS
 from expert_sdk.v1 import admin_pb2 as pb
@@ -11,12 +13,14 @@ from router_service.dispatch.instances import Instances
 from router_service.dispatch.picker import Picker
 from router_service.dispatch.versions import Versions
 from router_service.errors import BadRequest, NotFound, WrongState
-from router_service.registry.registry import Registry
+from router_service.registry.registry import NotFitted, Registry
 from router_service.registry.sharing import RegistrySharing
 from router_service.registry.snapshot import Expert
 from router_service.service.intake import check_id, check_length
 from router_service.store import registry as stored
 from router_service.store.database import Database
+
+_LEARNING_SECONDS = 15
 
 
 class Operating:
@@ -36,8 +40,13 @@ class Operating:
         self._versions = versions
         self._database = database
 
-    def experts(self) -> list[pb.Expert]:
-        everyone = (expert for versions in self._registry.snapshot.experts.values() for expert in versions)
+    async def experts(self) -> list[pb.Expert]:
+        """Whoever polls for an expert may ask as soon as it is listed, so this waits for its card to be learned."""
+        snapshot = self._registry.snapshot
+        with suppress(NotFitted, TimeoutError):
+            async with asyncio.timeout(_LEARNING_SECONDS):
+                await self._registry.routable()
+        everyone = (expert for versions in snapshot.experts.values() for expert in versions)
         return [self._describe(expert) for expert in sorted(everyone, key=lambda expert: expert.key)]
 
     async def update_expert(self, request: pb.UpdateExpertRequest) -> None:

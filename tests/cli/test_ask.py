@@ -19,12 +19,7 @@ def test_the_answer_goes_to_stdout_and_its_route_to_stderr(cli):
     assert re.search(r"trace +[0-9a-f]{32}", done.stderr)
 
 
-UNTIL_ATTEMPTS_ARE_ANNOUNCED = pytest.mark.xfail(
-    strict=True, reason="step_start lacks the attempt that starts."
-)
-
-
-@pytest.mark.parametrize("options", [["--stream"], pytest.param([], marks=UNTIL_ATTEMPTS_ARE_ANNOUNCED)])
+@pytest.mark.parametrize("options", [["--stream"], []])
 def test_text_arrives_before_the_expert_has_finished(cli, tmp_path, options):
     gate = tmp_path / "gate"
     with cli.start(*ask_until(gate), *options) as asking:

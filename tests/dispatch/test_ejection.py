@@ -1,10 +1,14 @@
 """Breakers and operators' switches, through a router."""
 
+import asyncio
+import time
+
 import grpc
 import pytest
 
 from expert_sdk.v1 import admin_pb2 as admin
 from router_service.dispatch import breakers
+from router_service.routing.fitting import Fitter
 from tests.support.cluster import card, echo
 from tests.support.waiting import eventually
 
@@ -114,6 +118,17 @@ async def test_an_operators_switch_holds_on_every_replica_and_after_a_restart(cl
 
     await restarted.admin.UpdateExpert(admin.UpdateExpertRequest(name="cheap", enabled=True))
     assert (await restarted.client.ask(REFUND)).steps[0].expert == "cheap"
+
+
+async def test_an_expert_can_be_asked_as_soon_as_it_is_listed(cluster, monkeypatch):
+    router, fit = await cluster.router(), Fitter.fit
+    monkeypatch.setattr(Fitter, "fit", lambda *arguments: time.sleep(0.3) or fit(*arguments))
+    registering = asyncio.create_task(cluster.serve(router, card(echo, "billing")))
+
+    await eventually(lambda: listed(router))
+
+    assert (await router.client.ask(REFUND)).status == "completed"
+    await registering
 
 
 async def test_an_expert_is_removed_only_once_it_has_stopped(cluster):
