@@ -5,16 +5,20 @@ import logging
 import pytest
 
 from expert_sdk import AsyncClient, ExpertServer, TlsFiles
+from router_service.errors import SetupError
 from router_service.logs import configure_logging
-from router_service.settings import Settings
+from router_service.settings import Settings, load_settings
 from tests.support.certificates import Authority
 from tests.support.cluster import card, echo
 from tests.support.collector import Collector
 from tests.support.load import outcome_of
 from tests.support.openai_server import OpenAIServer, Reply
+from tests.support.processes import free_port
 from tests.support.waiting import eventually
 
-SECRETS = {name: f"{name}-secret-0123456789" for name in ("caller", "expert", "wrong", "model")}
+SECRETS = {
+    name: f"{name}-secret-0123456789" for name in ("caller", "expert", "wrong", "model", "webhook", "store")
+}
 
 
 @pytest.fixture
@@ -47,6 +51,8 @@ async def test_no_secret_reaches_a_log_a_span_a_checkpoint_or_an_error(
             {"name": "ops", "role": "operator", "token": SECRETS["caller"]},
             {"name": "team", "role": "expert", "token": SECRETS["expert"], "experts": ["*"]},
         ],
+        webhook_url=f"{model.url}/hook",
+        webhook_token=SECRETS["webhook"],
         tls_cert=files.cert,
         tls_key=files.key,
         model="test",
@@ -66,6 +72,7 @@ async def test_no_secret_reaches_a_log_a_span_a_checkpoint_or_an_error(
             chain = client.ask("Check the weather, then write a post about it", tier="high", record=True)
             told.append(await outcome_of(chain))
     assert told[-1].status == "awaiting_approval" and model.requests
+    await eventually(lambda: any(request.path.endswith("/hook") for request in model.requests))
     await eventually(lambda: any(not span.parent for span in collector.trace(told[-1].trace_id)))
 
     places = {
@@ -73,7 +80,7 @@ async def test_no_secret_reaches_a_log_a_span_a_checkpoint_or_an_error(
         "spans": "".join(str(span.raw) for span in collector.spans),
         "answers and errors": repr(told),
         "settings": repr(router.parts.settings) + repr(lease),
-        "prompts": "".join(request.prompt for request in model.requests),
+        "prompts and webhooks": "".join(json.dumps(request.body) for request in model.requests),
     }
     store = "".join(path.read_bytes().decode("latin-1") for path in tmp_path.glob("router*.db*"))
     assert "Check the weather" in store and '"message": "request"' in places["log"]
@@ -82,6 +89,24 @@ async def test_no_secret_reaches_a_log_a_span_a_checkpoint_or_an_error(
     # Replicas share an instance's secret through its lease, so that one is in the store.
     assert not [place for place, text in places.items() if lease.secret in text]
     assert "invoice 1042" not in places["log"] + places["spans"]
+
+
+@pytest.mark.parametrize(
+    "url", ["postgresql://router:{}@127.0.0.1:{}/db", "postgres-typo://router:{}@127.0.0.1:{}"]
+)
+async def test_a_store_that_cannot_be_opened_is_named_without_its_password(cluster, logged, capsys, url):
+    logged(log_level="debug")
+    with pytest.raises(SetupError) as error:
+        await cluster.router(store=url.format(SECRETS["store"], free_port()))
+    assert SECRETS["store"] not in str(error.value) + capsys.readouterr().err
+
+
+@pytest.mark.parametrize("credentials", ['[{{"name": "shop", "token": "{}"}}]', '[{{"token": "{}"', "{}"])
+def test_a_mistake_in_the_credentials_is_reported_without_them(monkeypatch, credentials):
+    monkeypatch.setenv("EXPERT_ROUTER_CREDENTIALS", credentials.format(SECRETS["caller"]))
+    with pytest.raises(SetupError, match="credentials") as error:
+        load_settings()
+    assert SECRETS["caller"] not in str(error.value)
 
 
 @pytest.mark.parametrize("log_format", ["json", "text"])

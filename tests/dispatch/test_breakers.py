@@ -44,8 +44,8 @@ def test_what_counts(outcome, seconds, allowed, usual, counted):
         ("xxxxx", True),
         ("." * 100 + "xxxxx", True),
         ("xxxx.xxxx", False),
-        ("x.x.." * 40 + "x" * 7, False),
-        ("x.x.." * 40 + "x" * 11, True),
+        ("x.x.." * 40 + "x" * 12, False),
+        ("x.x.." * 40 + "x" * 15, True),
         ("xxxx." * 40 + "x" * 15, True),
     ],
 )

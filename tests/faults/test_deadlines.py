@@ -14,8 +14,9 @@ CHAIN = [{"capability": "billing"}, {"capability": "weather", "after": ["1"]}]
 
 
 async def time_left(task):
-    await asyncio.sleep(0.05)
-    return str(task.time_left)
+    left = task.time_left
+    await asyncio.sleep(task.data or 0)
+    return str(left)
 
 
 async def test_every_hop_has_a_finite_and_shrinking_budget(cluster):
@@ -25,9 +26,9 @@ async def test_every_hop_has_a_finite_and_shrinking_budget(cluster):
             reply = await router.raw.Ask(AskRequest(text=REFUND), timeout=timeout)
             assert least < float(reply.answer.text) < most
 
-        first, second = (
-            float(step.text) for step in (await router.client.ask(REFUND, plan=CHAIN, timeout=9)).steps
-        )
+        # gRPC rounds a timeout by up to 3%, so the first step takes longer than that.
+        chain = await router.client.ask(REFUND, plan=CHAIN, data=0.4, timeout=9)
+        first, second = (float(step.text) for step in chain.steps)
         assert second < first < 9
 
 

@@ -18,7 +18,8 @@ class _Errors(logging.Handler):
         self.messages = []
 
     def emit(self, record):
-        if not record.name.startswith("expert_sdk"):  # Experts fail on purpose.
+        # The experts in this process fail on purpose.
+        if not (record.name.startswith("expert_sdk") or "ExpertService" in record.getMessage()):
             self.messages.append(self.format(record))
 
 
