@@ -35,7 +35,7 @@ type instance struct {
 	tracer   trace.Tracer
 }
 
-// Serve runs until SIGTERM or Ctrl-C, then lets running calls finish.
+// Serve runs until SIGTERM or Ctrl-C, then lets running calls finish. End the process when it returns.
 func Serve(card *pb.Card, work Work) error {
 	stopping, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
 	defer stop()
@@ -44,21 +44,22 @@ func Serve(card *pb.Card, work Work) error {
 		return err
 	}
 	defer env.close()
-	self := &instance{work: work, secret: rand.Text(), stopping: stopping, tracer: env.traces.Tracer(card.Name)}
+	expert := &instance{work: work, secret: rand.Text(), stopping: stopping, tracer: env.traces.Tracer(card.Name)}
 	pings := keepalive.EnforcementPolicy{MinTime: time.Second, PermitWithoutStream: true}
 	server := grpc.NewServer(grpc.Creds(env.serving), grpc.KeepaliveEnforcementPolicy(pings), grpc.MaxRecvMsgSize(16<<20))
-	pb.RegisterExpertServiceServer(server, self)
+	pb.RegisterExpertServiceServer(server, expert)
 	go server.Serve(env.listener)
 
 	state := &pb.HeartbeatRequest{
-		InstanceId: rand.Text(), Address: env.address, Cards: []*pb.Card{card}, Secret: self.secret, Tls: env.tls,
+		InstanceId: rand.Text(), Address: env.address, Cards: []*pb.Card{card}, Secret: expert.secret, Tls: env.tls,
 	}
 	err = keepRegistered(stopping, env, state)
 	state.Draining = true
 	env.beat(context.Background(), state, 2*time.Second) // If it is not heard, the lease runs out.
 	time.Sleep(250 * time.Millisecond)                   // Other replicas hear of it later, and are refused meanwhile.
-	time.AfterFunc(env.drainTime, server.Stop)
-	server.GracefulStop()
+	draining, drained := context.WithTimeout(context.Background(), env.drainTime)
+	go func() { server.GracefulStop(); drained() }()
+	<-draining.Done()
 	return err
 }
 
@@ -89,20 +90,20 @@ func keepRegistered(stopping context.Context, env *environment, state *pb.Heartb
 	}
 }
 
-func (self *instance) Execute(task *pb.ExecuteRequest, stream pb.ExpertService_ExecuteServer) (err error) {
+func (expert *instance) Execute(task *pb.ExecuteRequest, stream pb.ExpertService_ExecuteServer) (err error) {
 	refuse := func(code codes.Code, why string) error {
 		stream.SetTrailer(metadata.Pairs("expert-refusal", "busy"))
 		return status.Error(code, why)
 	}
-	if subtle.ConstantTimeCompare([]byte(header(stream.Context(), "expert-secret")), []byte(self.secret)) != 1 {
+	if subtle.ConstantTimeCompare([]byte(header(stream.Context(), "expert-secret")), []byte(expert.secret)) != 1 {
 		return refuse(codes.Unauthenticated, "Only the router may call.")
 	}
-	if self.stopping.Err() != nil {
+	if expert.stopping.Err() != nil {
 		return refuse(codes.Unavailable, "This instance is stopping.")
 	}
-	ctx, span := startSpan(stream.Context(), self.tracer, task)
+	ctx, span := startSpan(stream.Context(), expert.tracer, task)
 	defer func() { endSpan(span, status.Code(err)) }()
-	result, err := self.work(ctx, task, func(text string) error {
+	result, err := expert.work(ctx, task, func(text string) error {
 		return stream.Send(&pb.ExecuteResponse{Piece: &pb.ExecuteResponse_Text{Text: text}})
 	})
 	switch _, isStatus := status.FromError(err); {
