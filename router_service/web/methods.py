@@ -87,7 +87,7 @@ def _parse(body: bytearray, message: Message) -> Message:
         return json_format.ParseDict(fields, message)
     except UnicodeDecodeError:
         cause = "The body is not in UTF-8."
-    except (ValueError, json_format.ParseError) as error:
+    except (ValueError, OverflowError, json_format.ParseError) as error:
         cause = " ".join(str(error)[:_CAUSE_CHARS].split())
     raise Failure(StatusCode.INVALID_ARGUMENT, cause)
 

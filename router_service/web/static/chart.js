@@ -34,41 +34,63 @@ export function chart({ title, starts, series, scale, label, mark }) {
   function point(plot, index) {
     plot.pointed = index;
     const side = index > starts.length / 2 ? "before" : "after";
-    show(plot.querySelector(".pointer"), index != null &&
-      h(`div.rule.${side}`, { style: { left: `${(100 * (index + 0.5)) / starts.length}%` } },
-        h("div.tip", h("span.muted", format.moment(starts[index])), series.map((each) =>
-          h("div", h(`span.swatch.${each.tone}`), each.name, h("b", label(each.values[index]))),
-        )),
-      ));
+    show(
+      plot.querySelector(".pointer"),
+      index != null &&
+        h(
+          `div.rule.${side}`,
+          { style: { left: `${(100 * (index + 0.5)) / starts.length}%` } },
+          h(
+            "div.tip",
+            h("span.muted", format.moment(starts[index])),
+            series.map((each) => h("div", h(`span.swatch.${each.tone}`), each.name, h("b", label(each.values[index])))),
+          ),
+        ),
+    );
   }
   const within = (index) => Math.min(starts.length - 1, Math.max(0, index));
 
-  const plot = h("div.plot", {
-    tabindex: 0,
-    role: "group",
-    "aria-label": `${title} over time. The arrow keys read its values.`,
-    onpointermove({ currentTarget, clientX }) {
-      const box = currentTarget.getBoundingClientRect();
-      point(currentTarget, within(Math.floor((starts.length * (clientX - box.left)) / box.width)));
+  const plot = h(
+    "div.plot",
+    {
+      tabindex: 0,
+      role: "group",
+      "aria-label": `${title} over time. The arrow keys read its values.`,
+      onpointermove({ currentTarget, clientX }) {
+        const box = currentTarget.getBoundingClientRect();
+        point(currentTarget, within(Math.floor((starts.length * (clientX - box.left)) / box.width)));
+      },
+      onkeydown({ currentTarget, key }) {
+        const step = { ArrowLeft: -1, ArrowRight: 1 }[key];
+        if (step) point(currentTarget, within((currentTarget.pointed ?? starts.length) + step));
+      },
+      onpointerleave: ({ currentTarget }) => point(currentTarget, null),
+      onblur: ({ currentTarget }) => point(currentTarget, null),
     },
-    onkeydown({ currentTarget, key }) {
-      const step = { ArrowLeft: -1, ArrowRight: 1 }[key];
-      if (step) point(currentTarget, within((currentTarget.pointed ?? starts.length) + step));
-    },
-    onpointerleave: ({ currentTarget }) => point(currentTarget, null),
-    onblur: ({ currentTarget }) => point(currentTarget, null),
-  },
     scale.ticks.map((tick) => h("div.tick", top(tick), h("span", label(tick)))),
     mark && h("div.mark", top(mark.value), h("span", mark.name)),
-    svg("svg", { viewBox: `0 0 ${starts.length} 100`, preserveAspectRatio: "none", "aria-hidden": "true" }, series.map((each) => drawn(each, y))),
+    svg(
+      "svg",
+      { viewBox: `0 0 ${starts.length} 100`, preserveAspectRatio: "none", "aria-hidden": "true" },
+      series.map((each) => drawn(each, y)),
+    ),
     h("div.pointer", { "data-keep": true, "data-key": "pointer", "aria-live": "polite" }),
   );
-  return h("div.chart", plot, h("div.times", [time(starts[0]), time(starts[starts.length >> 1]), "now"].map((text) => h("span", text))));
+  return h(
+    "div.chart",
+    plot,
+    h(
+      "div.times",
+      [time(starts[0]), time(starts[starts.length >> 1]), "now"].map((text) => h("span", text)),
+    ),
+  );
 }
 
 function drawn({ values, tone, kind }, y) {
   if (kind === "bars") {
-    return svg(`path.bars.${tone}`, { d: values.map((value, x) => (value ? `M${x + 0.12} 100V${y(value)}h0.76V100z` : "")).join("") });
+    return svg(`path.bars.${tone}`, {
+      d: values.map((value, x) => (value ? `M${x + 0.12} 100V${y(value)}h0.76V100z` : "")).join(""),
+    });
   }
   // An interval with no requests breaks the line, and one that stands alone is a dot.
   const stretches = [];
@@ -79,9 +101,23 @@ function drawn({ values, tone, kind }, y) {
   });
   const path = (kept, shape) => ({ d: stretches.filter(kept).map(shape).join("") });
   const isLine = (points) => points.length > 1;
-  return svg(`g.${tone}`,
-    kind === "area" && svg("path.area", path(isLine, (points) => `M${points.join("L")}V100H${points[0][0]}z`)),
-    svg("path.line", path(isLine, (points) => `M${points.join("L")}`)),
-    svg("path.dots", path((points) => !isLine(points), ([only]) => `M${only}h0.001`)),
+  return svg(
+    `g.${tone}`,
+    kind === "area" &&
+      svg(
+        "path.area",
+        path(isLine, (points) => `M${points.join("L")}V100H${points[0][0]}z`),
+      ),
+    svg(
+      "path.line",
+      path(isLine, (points) => `M${points.join("L")}`),
+    ),
+    svg(
+      "path.dots",
+      path(
+        (points) => !isLine(points),
+        ([only]) => `M${only}h0.001`,
+      ),
+    ),
   );
 }

@@ -1,6 +1,15 @@
 // Builds and updates elements. Strings only ever become text nodes, so no card, request or answer can be markup.
 
-const HANDLERS = ["onclick", "onsubmit", "oninput", "onchange", "onkeydown", "onpointermove", "onpointerleave", "onblur"];
+const HANDLERS = [
+  "onclick",
+  "onsubmit",
+  "oninput",
+  "onchange",
+  "onkeydown",
+  "onpointermove",
+  "onpointerleave",
+  "onblur",
+];
 
 /** h("a.quiet", { href }, "text", [more, null]). The attributes may be left out. */
 export function h(selector, ...rest) {

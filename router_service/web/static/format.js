@@ -3,7 +3,12 @@
 const NONE = "–";
 const THREE_DIGITS = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 });
 const RELATIVE = new Intl.RelativeTimeFormat("en");
-const UNITS = [["day", 86400], ["hour", 3600], ["minute", 60], ["second", 1]];
+const UNITS = [
+  ["day", 86400],
+  ["hour", 3600],
+  ["minute", 60],
+  ["second", 1],
+];
 
 export const count = (value) => value.toLocaleString("en");
 export const amount = (value) => (value == null ? NONE : THREE_DIGITS.format(value));
@@ -33,7 +38,12 @@ export function secondsAt(timestamp) {
 }
 
 const clock = (options) => {
-  const formatter = new Intl.DateTimeFormat(undefined, { hourCycle: "h23", hour: "2-digit", minute: "2-digit", ...options });
+  const formatter = new Intl.DateTimeFormat(undefined, {
+    hourCycle: "h23",
+    hour: "2-digit",
+    minute: "2-digit",
+    ...options,
+  });
   return (seconds) => formatter.format(seconds * 1000);
 };
 export const minute = clock({});
@@ -48,10 +58,16 @@ export function fromNow(seconds) {
 
 /** "STEP_STATUS_NEEDS_INPUT" and "needs_input" both become "needs input". */
 export function words(code) {
-  return code.replace(/^(STEP_STATUS|STATUS|TIER|VERDICT)_/, "").replaceAll("_", " ").toLowerCase();
+  return code
+    .replace(/^(STEP_STATUS|STATUS|TIER|VERDICT)_/, "")
+    .replaceAll("_", " ")
+    .toLowerCase();
 }
 
 /** Spells out the characters that could hide or reorder what a person is asked to approve. */
 export function revealed(text) {
-  return text.replace(/(?![\n\t])[\p{Cc}\p{Cf}]/gu, (each) => `⟨U+${each.codePointAt(0).toString(16).toUpperCase().padStart(4, "0")}⟩`);
+  return text.replace(
+    /(?![\n\t])[\p{Cc}\p{Cf}]/gu,
+    (each) => `⟨U+${each.codePointAt(0).toString(16).toUpperCase().padStart(4, "0")}⟩`,
+  );
 }

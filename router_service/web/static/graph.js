@@ -11,44 +11,80 @@ const DOWN = 16;
 
 export function planGraph(steps, { withStatus = true } = {}) {
   const places = layOut(steps);
-  const width = Math.max(...[...places.values()].map(({ x }) => x)) + WIDTH;
-  const height = Math.max(...[...places.values()].map(({ y }) => y)) + HEIGHT;
-  const edges = steps.flatMap((step) => step.after.filter((id) => places.has(id)).map((id) => edge(places.get(id), places.get(step.id))));
-  return h("div.scroll", h("div.graph", { role: "list", style: { width: `${width}px`, height: `${height}px` } },
-    svg("svg", { width, height, "aria-hidden": "true" }, edges),
-    steps.map((step) => {
-      const { x, y } = places.get(step.id);
-      const style = { left: `${x}px`, top: `${y}px`, width: `${WIDTH}px`, height: `${HEIGHT}px` };
-      const title = `Step ${step.id}${step.after.length ? `, after ${step.after.join(", ")}` : ""}. ${step.task.slice(0, 500)}`;
-      return h(`div.node.${withStatus ? toneOf(step.status) : "busy"}`, { role: "listitem", "data-key": step.id, style, title },
-        h("div", h("b", step.expert || step.capability), withStatus && badge(step.status)),
-        h("p.muted", `${step.id} · ${step.task.slice(0, 200) || words(step.routeReason)}`),
-      );
-    }),
-  ));
+  const boxes = [...places.values()];
+  const width = Math.max(...boxes.map((box) => box.x + WIDTH));
+  const height = Math.max(...boxes.map((box) => box.y + box.height));
+  const edges = boxes.flatMap((box) => box.sources.map((source) => edge(source, box)));
+  return h(
+    "div.scroll",
+    h(
+      "div.graph",
+      { role: "list", style: { width: `${width}px`, height: `${height}px` } },
+      svg("svg", { width, height, "aria-hidden": "true" }, edges),
+      steps.map((step) => {
+        const { x, y } = places.get(step.id);
+        const style = { left: `${x}px`, top: `${y}px`, width: `${WIDTH}px`, height: `${HEIGHT}px` };
+        const title = `Step ${step.id}${step.after.length ? `, after ${step.after.join(", ")}` : ""}. ${step.task.slice(0, 500)}`;
+        return h(
+          `div.node.${withStatus ? toneOf(step.status) : "busy"}`,
+          { role: "listitem", "data-key": step.id, style, title },
+          h("div", h("b", step.expert || step.capability), withStatus && badge(step.status)),
+          h("p.muted", `${step.id} · ${step.task.slice(0, 200) || words(step.routeReason)}`),
+        );
+      }),
+    ),
+  );
 }
 
+/** An edge that skips a column gets a lane of its own there, so that it never runs behind a step. */
 function layOut(steps) {
   const byId = new Map(steps.map((step) => [step.id, step]));
-  const depths = new Map();
-  function depthOf(id) {
-    if (!byId.has(id)) return -1;
-    if (!depths.has(id)) depths.set(id, 1 + Math.max(-1, ...byId.get(id).after.map(depthOf)));
-    return depths.get(id);
-  }
+  const boxes = new Map();
   const columns = [];
-  for (const step of steps) (columns[depthOf(step.id)] ??= []).push(step.id);
-  const tallest = Math.max(...columns.map((column) => column.length));
-  return new Map(columns.flatMap((column, depth) => column.map((id, row) =>
-    [id, { x: depth * (WIDTH + ACROSS), y: (row + (tallest - column.length) / 2) * (HEIGHT + DOWN) }],
-  )));
+
+  function add(id, depth, height, sources) {
+    boxes.set(id, { depth, height, sources, x: depth * (WIDTH + ACROSS) });
+    (columns[depth] ??= []).push(boxes.get(id));
+  }
+  function boxOf(id) {
+    if (!boxes.has(id)) {
+      const after = byId.get(id).after.filter((other) => byId.has(other));
+      const depth = 1 + Math.max(-1, ...after.map((other) => boxOf(other).depth));
+      add(
+        id,
+        depth,
+        HEIGHT,
+        after.map((other) => carried(other, depth - 1)),
+      );
+    }
+    return boxes.get(id);
+  }
+  function carried(id, depth) {
+    if (boxOf(id).depth === depth) return boxOf(id);
+    const lane = `${id} ${depth}`;
+    if (!boxes.has(lane)) add(lane, depth, 0, [carried(id, depth - 1)]);
+    return boxes.get(lane);
+  }
+  for (const step of steps) boxOf(step.id);
+
+  // Each box is as near as can be to the middle of its sources, which avoids most crossings.
+  const wanted = ({ sources }) => sources.reduce((sum, source) => sum + middle(source), 0) / (sources.length || 1);
+  for (const column of columns) {
+    let free = 0;
+    for (const box of column.sort((one, other) => wanted(one) - wanted(other))) {
+      box.y = Math.max(free, wanted(box) - box.height / 2);
+      free = box.y + box.height + DOWN;
+    }
+  }
+  return boxes;
+}
+
+function middle(box) {
+  return box.y + box.height / 2;
 }
 
 function edge(from, to) {
-  const [x1, y1, x2, y2] = [from.x + WIDTH, from.y + HEIGHT / 2, to.x - 2, to.y + HEIGHT / 2];
-  const bend = (left, start, end) => `C${left + ACROSS / 2} ${start} ${left + ACROSS / 2 - 2} ${end} ${left + ACROSS - 2} ${end}`;
-  // An edge that skips a column passes under its source's row, where a step would not hide it.
-  const lane = y1 + (HEIGHT + DOWN) / 2;
-  const way = x2 - x1 < ACROSS ? bend(x1, y1, y2) : `${bend(x1, y1, lane)}H${to.x - ACROSS}${bend(to.x - ACROSS, lane, y2)}`;
-  return svg("path", { d: `M${x1} ${y1}${way}m-5 -4l5 4l-5 4` });
+  const [left, right] = [from.x + WIDTH, to.x - 2];
+  const bend = `C${left + ACROSS / 2} ${middle(from)} ${right - ACROSS / 2} ${middle(to)} ${right} ${middle(to)}`;
+  return svg("path", { d: `M${left} ${middle(from)}${bend}${to.height ? "m-5 -4l5 4l-5 4" : `H${to.x + WIDTH}`}` });
 }

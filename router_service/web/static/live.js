@@ -4,13 +4,14 @@ import { h, show } from "./dom.js";
 
 const SHORTEST_MS = 3000;
 const LONGEST_MS = 30000;
-// A slow reply means a big or a busy router, so the wait grows with it.
-const WAIT_PER_WORK = 100;
+// Two slow replies in a row mean a big or a busy router, so the wait grows with them.
+const WAIT_PER_WORK = 25;
 const troubles = new Map();
 
 /** Runs `load` now, and again while the tab is visible, until `signal` aborts. Returns a function that runs it at once. */
 export function live(signal, load) {
   let timer;
+  let lastTook = 0;
   let latest = Promise.resolve();
 
   async function run() {
@@ -24,7 +25,9 @@ export function live(signal, load) {
       if (error.code === "UNAUTHENTICATED") dispatchEvent(new Event("signedout"));
       else if (!signal.aborted) noteTrouble(load, error.message);
     }
-    const wait = Math.min(LONGEST_MS, Math.max(SHORTEST_MS, WAIT_PER_WORK * (performance.now() - began)));
+    const took = performance.now() - began;
+    const wait = Math.min(LONGEST_MS, Math.max(SHORTEST_MS, WAIT_PER_WORK * Math.min(took, lastTook)));
+    lastTook = took;
     timer = setTimeout(() => document.hidden || refresh(), wait);
   }
 
@@ -40,5 +43,8 @@ function noteTrouble(source, message) {
   if (message) troubles.set(source, message);
   else troubles.delete(source);
   document.body.classList.toggle("stale", troubles.size > 0);
-  show(document.getElementById("trouble"), [...new Set(troubles.values())].map((each) => h("p", each)));
+  show(
+    document.getElementById("trouble"),
+    [...new Set(troubles.values())].map((each) => h("p", each)),
+  );
 }

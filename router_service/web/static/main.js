@@ -38,17 +38,25 @@ const tabs = () => Object.entries(PAGES).filter(([, page]) => may(page) && !page
 
 function showHeader() {
   const current = PAGES[here().path]?.under ?? here().path;
-  show(document.getElementById("navigation"), tabs().map(([path, page], position) =>
-    h("a", { href: `#${path}`, "aria-current": path === current && "page", title: `Shortcut: ${position + 1}` },
-      page.title,
-      path === "/approvals" && waiting > 0 && h("span.count", waiting),
+  show(
+    document.getElementById("navigation"),
+    tabs().map(([path, page], position) =>
+      h(
+        "a",
+        { href: `#${path}`, "aria-current": path === current && "page", title: `Shortcut: ${position + 1}` },
+        page.title,
+        path === "/approvals" && waiting > 0 && h("span.count", waiting),
+      ),
     ),
-  ));
-  show(document.getElementById("session"), identity && [
-    h("span.pulse", h("span.when-live", "Live"), h("span.when-stale", "Not updating")),
-    identity.name !== "local" && h("span", identity.name),
-    token.get() && button("Sign out", signOut, "quiet"),
-  ]);
+  );
+  show(
+    document.getElementById("session"),
+    identity && [
+      h("span.pulse", h("span.when-live", "Live"), h("span.when-stale", "Not updating")),
+      identity.name !== "local" && h("span", identity.name),
+      token.get() && button("Sign out", signOut, "quiet"),
+    ],
+  );
 }
 
 /** Ends the last page's requests, and gives the next an empty place of its own. */
@@ -69,7 +77,8 @@ function openPage() {
   if (path === "/" && !may(page)) return location.replace("#/playground");
   const view = newView(page?.title ?? "Not found");
   if (!page) return show(view, empty("There is no such page", h("a", { href: "#/" }, "Go to the start")));
-  if (!may(page)) return show(view, empty("This page is for operators", h("p", `${identity.name} does not have that role.`)));
+  if (!may(page))
+    return show(view, empty("This page is for operators", h("p", `${identity.name} does not have that role.`)));
   const isOperator = identity.roles.includes("operator");
   page.open(view, { parameters, signal: visit.signal, isOperator, waitingChanged: () => refreshWaiting() });
 }

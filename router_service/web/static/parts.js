@@ -5,7 +5,21 @@ import { words } from "./format.js";
 
 const TONES = {
   good: ["completed", "ok", "ready", "approved", "promoted"],
-  bad: ["failed", "degraded", "unknown", "tripped", "unavailable", "ejected", "error", "timeout", "lost", "unreachable", "invalid answer", "rolled back", "rejected"],
+  bad: [
+    "failed",
+    "degraded",
+    "unknown",
+    "tripped",
+    "unavailable",
+    "ejected",
+    "error",
+    "timeout",
+    "lost",
+    "unreachable",
+    "invalid answer",
+    "rolled back",
+    "rejected",
+  ],
   warn: ["partial", "awaiting approval", "needs input", "busy", "declined", "refused input", "held", "expired"],
   busy: ["running", "rolling"],
 };
@@ -37,25 +51,55 @@ export function empty(title, ...advice) {
 /** A heading that starts with ">" is that of a column of numbers. */
 export function table(headings, rows) {
   const cell = (name, column) => `${name}${headings[column].startsWith(">") ? ".number" : ""}`;
-  return h("div.scroll", h("table",
-    h("thead", h("tr", headings.map((text, column) => h(cell("th", column), { scope: "col" }, text.replace(">", ""))))),
-    h("tbody", rows.map(([key, ...cells]) => h("tr", { "data-key": key }, cells.map((each, column) => h(cell("td", column), each))))),
-  ));
+  return h(
+    "div.scroll",
+    h(
+      "table",
+      h(
+        "thead",
+        h(
+          "tr",
+          headings.map((text, column) => h(cell("th", column), { scope: "col" }, text.replace(">", ""))),
+        ),
+      ),
+      h(
+        "tbody",
+        rows.map(([key, ...cells]) =>
+          h(
+            "tr",
+            { "data-key": key },
+            cells.map((each, column) => h(cell("td", column), each)),
+          ),
+        ),
+      ),
+    ),
+  );
 }
 
 /** Pairs with no value are left out. */
 export function facts(pairs) {
-  return h("dl.facts", pairs.filter(([, value]) => value).map(([name, value]) => h("div", h("dt", name), h("dd", value))));
+  return h(
+    "dl.facts",
+    pairs.filter(([, value]) => value).map(([name, value]) => h("div", h("dt", name), h("dd", value))),
+  );
 }
 
 export function meter(share, tone = "busy") {
-  return h("span.meter", { "aria-hidden": "true" }, h(`span.${tone}`, { style: { width: `${100 * Math.min(1, Math.max(0, share))}%` } }));
+  return h(
+    "span.meter",
+    { "aria-hidden": "true" },
+    h(`span.${tone}`, { style: { width: `${100 * Math.min(1, Math.max(0, share))}%` } }),
+  );
 }
 
 export const field = (label, control) => h("label.field", h("span", label), control);
 
 export function choice(name, options, chosen = "") {
-  return h("select", { name }, options.map(([value, text]) => h("option", { value, selected: value === chosen }, text)));
+  return h(
+    "select",
+    { name },
+    options.map(([value, text]) => h("option", { value, selected: value === chosen }, text)),
+  );
 }
 
 export function toast(message, tone = "good") {
@@ -83,5 +127,6 @@ export function acting(work) {
   };
 }
 
-export const button = (text, work, kind = "plain") => h(`button.${kind}`, { type: "button", "data-key": text, onclick: acting(work) }, text);
+export const button = (text, work, kind = "plain") =>
+  h(`button.${kind}`, { type: "button", "data-key": text, onclick: acting(work) }, text);
 export const valuesOf = (form) => Object.fromEntries(new FormData(form));

@@ -27,55 +27,93 @@ export function run(view, { parameters, signal, isOperator }) {
     await call("CancelRun", { runId });
     await refresh();
   }
-  const top = (answer) => heading(["Run ", badge(answer.status)], h("code", answer.runId),
-    isOperator && answer.status === "STATUS_AWAITING_APPROVAL" && h("a.button.primary", { href: "#/approvals" }, "Review"),
-    !hasEnded && button("Cancel run", cancel),
-    answer.traceUrl && h("a.button.plain", { href: answer.traceUrl, target: "_blank", rel: "noreferrer" }, "Open in Jaeger"),
-  );
+  const top = (answer) =>
+    heading(
+      ["Run ", badge(answer.status)],
+      h("code", answer.runId),
+      isOperator &&
+        answer.status === "STATUS_AWAITING_APPROVAL" &&
+        h("a.button.primary", { href: "#/approvals" }, "Review"),
+      !hasEnded && button("Cancel run", cancel),
+      answer.traceUrl &&
+        h("a.button.plain", { href: answer.traceUrl, target: "_blank", rel: "noreferrer" }, "Open in Jaeger"),
+    );
 }
 
 function content(answer) {
-  const hasText = answer.text || answer.steps.some((step) => step.task);
+  const steps = answer.steps.map((step) => stepDetails(step, answer));
   return [
-    panel("Route", h("code", answer.routeReason), h("div.stack.tight",
-      h("p.lead", answer.routeDetail),
-      facts([
-        ["Started", moment(secondsAt(answer.startTime))],
-        ["Time", span(secondsIn(answer.duration))],
-        ["Tier", words(answer.tier)],
-        ["Confidence", percent(answer.confidence)],
-        ["Cost", amount(answer.cost)],
-        ["Model calls", count(answer.modelCalls)],
-        ["Caller", answer.caller],
-        ["Trace", h("code", answer.traceId)],
-      ]),
-    )),
-    answer.steps.length > 0 && [
-      panel("Plan", "", planGraph(answer.steps)),
-      panel("Attempts", "", timeline(answer)),
-      panel("Steps", "", answer.steps.map(stepDetails)),
-    ],
-    panel("Answer", "", h("div.stack.tight",
-      answer.undone.map((sentence) => note("warn", sentence)),
-      answer.text && h("div.prose", answer.text),
-      answer.data && h("pre", answer.data),
-      !answer.text && h("p.muted", hasText ? "There is no text." : "Only a summary of this run is kept. Ask with record to keep its text too."),
-    )),
+    panel(
+      "Route",
+      h("code", answer.routeReason),
+      h(
+        "div.stack.tight",
+        h("p.lead", answer.routeDetail),
+        facts([
+          ["Started", moment(secondsAt(answer.startTime))],
+          ["Time", span(secondsIn(answer.duration))],
+          ["Tier", words(answer.tier)],
+          ["Confidence", percent(answer.confidence)],
+          ["Cost", amount(answer.cost)],
+          ["Model calls", count(answer.modelCalls)],
+          ["Caller", answer.caller],
+          ["Trace", h("code", answer.traceId)],
+        ]),
+      ),
+    ),
+    answer.steps.length
+      ? [
+          panel("Plan", "", planGraph(answer.steps)),
+          panel("Attempts", "", timeline(answer)),
+          h("div.columns.halves", panel("Steps", "", steps), reply(answer)),
+        ]
+      : reply(answer),
   ];
 }
 
-function stepDetails(step) {
-  return h("div.step.stack.tight", { "data-key": step.id },
-    h("div.row", h("b", `${step.id} · ${step.expert || step.capability}`), badge(step.status), h("span.spacer"), h("code.muted", step.routeReason)),
+function reply({ text, data, undone, steps, status }) {
+  const isSummary = !UNDER_WAY.includes(status) && !steps.some((step) => step.task);
+  const lacking = isSummary
+    ? "Only a summary of this run is kept. Ask with record to keep its text too."
+    : "There is no text.";
+  return panel(
+    "Answer",
+    "",
+    h(
+      "div.stack.tight",
+      undone.map((sentence) => note("warn", sentence)),
+      text ? h("div.prose", text) : h("p.muted", lacking),
+      data && h("pre", data),
+    ),
+  );
+}
+
+function stepDetails(step, answer) {
+  return h(
+    "div.step.stack.tight",
+    { "data-key": step.id },
+    h(
+      "div.row",
+      h("b", `${step.id} · ${step.expert || step.capability}`),
+      badge(step.status),
+      h("span.spacer"),
+      h("code.muted", step.routeReason),
+    ),
     step.task && h("p.prose", step.task),
-    step.routeDetail && h("p.muted", step.routeDetail),
+    step.routeDetail && step.routeDetail !== answer.routeDetail && h("p.muted", step.routeDetail),
     step.problem && note("warn", step.problem),
     step.crossCheck && note("plain", step.crossCheck),
-    step.approvals.map((approval) => note("plain", approval.question, " ",
-      approval.verdict !== "VERDICT_UNSPECIFIED" && badge(approval.verdict),
-      approval.decidedBy && ` by ${approval.decidedBy}`,
-      approval.comment && `: ${approval.comment}`,
-    )),
-    (step.text || step.data) && h("details", h("summary", "Its output"), h("pre", [step.text, step.data].filter(Boolean).join("\n\n"))),
+    step.approvals.map((approval) =>
+      note(
+        "plain",
+        approval.question,
+        " ",
+        approval.verdict !== "VERDICT_UNSPECIFIED" && badge(approval.verdict),
+        approval.decidedBy && ` by ${approval.decidedBy}`,
+        approval.comment && `: ${approval.comment}`,
+      ),
+    ),
+    (step.text || step.data) &&
+      h("details", h("summary", "Its output"), h("pre", [step.text, step.data].filter(Boolean).join("\n\n"))),
   );
 }

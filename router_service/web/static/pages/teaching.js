@@ -13,13 +13,32 @@ export async function teaching(view, { capabilities, request, taught, signal }) 
     const { capability } = valuesOf(form);
     return change("Teach", { capability, text: request() }, `Requests like this now go to ${capability}.`);
   });
-  show(view, panel("Teach a correction", "", h("div.stack.tight",
-    h("form.row.controls", { onsubmit },
-      h("div.spacer", field("This request belongs to", choice("capability", capabilities.map((name) => [name, name])))),
-      h("button.plain", "Teach"),
+  show(
+    view,
+    panel(
+      "Teach a correction",
+      "",
+      h(
+        "div.stack.tight",
+        h(
+          "form.row.controls",
+          { onsubmit },
+          h(
+            "div.spacer",
+            field(
+              "This request belongs to",
+              choice(
+                "capability",
+                capabilities.map((name) => [name, name]),
+              ),
+            ),
+          ),
+          h("button.plain", "Teach"),
+        ),
+        list,
+      ),
     ),
-    list,
-  )));
+  );
   await load();
 
   async function change(method, message, outcome) {
@@ -30,10 +49,29 @@ export async function teaching(view, { capabilities, request, taught, signal }) 
 
   async function load() {
     const { lessons } = await call("ListLessons", {}, signal);
-    show(list, lessons.length > 0 && h("details",
-      h("summary", `${plural(lessons.length, "correction")} in effect${lessons.length > MOST_LESSONS ? `, the newest ${MOST_LESSONS} shown` : ""}`),
-      table(["Request", "Capability", "By", ">"], lessons.slice(-MOST_LESSONS).reverse().map(({ id, text, capability, taughtBy }) =>
-        [id, text, capability, taughtBy, button("Remove", () => change("RemoveLesson", { id }, "The correction is removed."), "quiet")])),
-    ));
+    show(
+      list,
+      lessons.length > 0 &&
+        h(
+          "details",
+          h(
+            "summary",
+            `${plural(lessons.length, "correction")} in effect${lessons.length > MOST_LESSONS ? `, the newest ${MOST_LESSONS} shown` : ""}`,
+          ),
+          table(
+            ["Request", "Capability", "By", ">"],
+            lessons
+              .slice(-MOST_LESSONS)
+              .reverse()
+              .map(({ id, text, capability, taughtBy }) => [
+                id,
+                text,
+                capability,
+                taughtBy,
+                button("Remove", () => change("RemoveLesson", { id }, "The correction is removed."), "quiet"),
+              ]),
+          ),
+        ),
+    );
   }
 }
