@@ -154,7 +154,10 @@ def _ending_of(error: BaseException, name: str) -> _Ending:
 async def _abort(context: Context, ending: _Ending) -> NoReturn:
     details = ending.details[:_DETAIL_CHARS].encode(errors="replace").decode()
     trailers = ((wire.REFUSAL_KEY, ending.refusal),) if ending.refusal else ()
-    await context.abort(ending.code, details, trailers)
+    try:
+        await context.abort(ending.code, details, trailers)
+    except (grpc.aio.InternalError, asyncio.InvalidStateError):
+        raise asyncio.CancelledError from None  # The caller has gone, a moment before gRPC would say so.
 
 
 def _end_span(span: trace.Span, ending: _Ending) -> None:

@@ -9,6 +9,8 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 os.environ["PATH"] = f"{ROOT / '.tools' / 'bin'}{os.pathsep}{os.environ['PATH']}"
+# Starting PostgreSQL as another user forks, and gRPC's fork handlers can crash the child.
+os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
 for name in [name for name in os.environ if name.startswith(("EXPERT_ROUTER_", "OTEL_"))]:
     del os.environ[name]
 
