@@ -22,6 +22,11 @@ from router_service.store.database import Database
 
 Write = Callable[[Connection], None]
 
+_NOT_ON_RECORD = (
+    "This end could not be stored, so another router may yet do what is left. "
+    "Read the run again before repeating any of it."
+)
+
 
 class TakenOver(Exception):
     """Another router owns the run now."""
@@ -48,6 +53,7 @@ class Journal:
         self.fence = fence or new_fence()
         self.is_open = self.may_be_stored = fence is not None
         self.lost = False
+        self.is_closed = False
         self._run = run
         self._database = database
         self._saved_steps: dict[str, int] = {}
@@ -69,6 +75,18 @@ class Journal:
     async def abandon(self) -> None:
         async with self._one_at_a_time:
             await self._database.write(stored.abandon, self._run.id, self.fence)
+
+    def answer_to_give(self) -> Answer:
+        """Until its end is stored, a run can be taken over, so nobody can promise that a step stays undone."""
+        answer = self._run.answer
+        if self.is_closed or not (self.may_be_stored and records.has_ended(answer)):
+            return answer
+        hedged = records.copy_of(answer)
+        if skipped := [step for step in hedged.steps if step.status == pb.STEP_STATUS_SKIPPED]:
+            hedged.text += f"\n\n{_NOT_ON_RECORD}"
+        for step in skipped:
+            step.status, step.problem = pb.STEP_STATUS_UNKNOWN, f"{step.problem} {_NOT_ON_RECORD}"
+        return hedged
 
     def mark_lost(self) -> None:
         self.lost = True
@@ -107,7 +125,7 @@ class Journal:
             ):
                 self.mark_lost()
                 raise TakenOver
-            self.is_open = True
+            self.is_open, self.is_closed = True, last
             self._saved_steps = {id: hash(step) for id, step in steps.items()}
 
     def _store(

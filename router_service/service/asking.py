@@ -138,6 +138,7 @@ class Asking:
                 outbox.put(Event(decision=_heading(answer)))
             if not earlier:
                 await self._runner.execute(run)
+                answer = run.journal.answer_to_give() if run.journal else answer
             if outbox:
                 # A reader that has stopped keeps its slot, which bounds what is buffered, until the deadline.
                 outbox.put(Event(answer=answer))

@@ -73,10 +73,7 @@ class RunDesk:
             shown, pause = None, 0.0
             while True:
                 answer = await self.get(run_id, reader)
-                state = (
-                    answer.status,
-                    [(step.status, len(step.attempts), len(step.approvals)) for step in answer.steps],
-                )
+                state = _progress(answer)
                 if state != shown:
                     await deliver(answer)
                     shown, pause = state, 0.02
@@ -191,6 +188,14 @@ class RunDesk:
         if not found:
             raise _no_such_run(run_id)
         return found
+
+
+def _progress(answer: Answer) -> object:
+    """What a watcher is told of when it changes."""
+    return answer.status, [
+        (step.status, len(step.attempts), [approval.verdict for approval in step.approvals])
+        for step in answer.steps
+    ]
 
 
 def _no_such_run(run_id: str) -> NotFound:

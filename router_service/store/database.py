@@ -9,7 +9,7 @@ import zlib
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
@@ -17,6 +17,7 @@ from sqlalchemy import URL, Connection, Engine, Insert, Table, create_engine, ev
 from sqlalchemy.dialects import postgresql, sqlite
 
 from router_service.errors import SetupError, StoreDown
+from router_service.store.group_commit import GroupCommit
 from router_service.store.tables import revisions
 
 log = logging.getLogger(__name__)
@@ -27,6 +28,7 @@ T = TypeVar("T")
 WAIT_SECONDS = 5
 _POSTGRES_CONNECTIONS = 8
 _POSTGRES_TIMEOUTS = {"connect_timeout": 3, "tcp_user_timeout": 10_000, "keepalives_idle": 10}
+_DEADLOCK = "40P01"
 _DOWN = "The router's store is down, and this call needs it. Try again shortly."
 _TOO_SLOW = f"no reply in {WAIT_SECONDS} s"
 
@@ -41,6 +43,7 @@ class Database:
             # SQLite has one writer at a time, and a queue is fairer than its busy-waiting.
             self._writers = ThreadPoolExecutor(1, "store-write")
             self._readers = ThreadPoolExecutor(2, "store-read")
+            self._group_commit = GroupCommit(self._writers, self.transact)
         else:
             self.engine = _postgres_engine(self.url)
             self._writers = self._readers = ThreadPoolExecutor(_POSTGRES_CONNECTIONS, "store")
@@ -57,7 +60,10 @@ class Database:
     async def write(
         self, query: Callable[Concatenate[Connection, P], T], /, *args: P.args, **kwargs: P.kwargs
     ) -> T:
-        """After StoreDown the write may still have happened, but it cannot land on top of a later one."""
+        """`query` may be rolled back and run again.
+
+        After StoreDown the write may still have happened, but it cannot land on top of a later one.
+        """
         self.require_up()
         return await self._in_thread(lambda connection: query(connection, *args, **kwargs), writes=True)
 
@@ -91,6 +97,8 @@ class Database:
         except (exc.IntegrityError, exc.DataError):
             raise  # One query's fault, which must not stop the others.
         except (exc.DBAPIError, exc.TimeoutError) as error:
+            if getattr(getattr(error, "orig", None), "sqlstate", None) == _DEADLOCK:
+                return self.transact(query, writes, deadline)
             raise self._outage(cause_of(error)) from None
 
     def close(self) -> None:
@@ -99,11 +107,16 @@ class Database:
         self.engine.dispose()
 
     async def _in_thread(self, query: Callable[[Connection], T], writes: bool) -> T:
-        threads = self._writers if writes else self._readers
-        work = partial(self.transact, query, writes, time.monotonic() + WAIT_SECONDS)
+        deadline = time.monotonic() + WAIT_SECONDS
+        if writes and self.is_sqlite:
+            outcome = self._group_commit.submit(query, deadline)
+        else:
+            outcome = (self._writers if writes else self._readers).submit(
+                self.transact, query, writes, deadline
+            )
         try:
             async with asyncio.timeout(WAIT_SECONDS):
-                return await asyncio.get_running_loop().run_in_executor(threads, work)
+                return await asyncio.wrap_future(outcome)
         except TimeoutError:
             raise self._outage(_TOO_SLOW) from None
 

@@ -133,7 +133,8 @@ def claim(connection: Connection, id: str, how: Callable[[StoredRun], Columns | 
 
 def renew(connection: Connection, fences: Collection[str], due: float) -> dict[str, bool]:
     """Extends the leases held under these fences. Returns those still held, and whether each is to be cancelled."""
-    held = update(runs).where(runs.c.status == STATUS_RUNNING, runs.c.fence.in_(fences)).values(due=due)
+    owned = (runs.c.status == STATUS_RUNNING, runs.c.due != AT_ONCE, runs.c.fence.in_(fences))
+    held = update(runs).where(*owned).values(due=due)
     return {
         fence: bool(cancel)
         for fence, cancel in connection.execute(held.returning(runs.c.fence, runs.c.cancel_wanted))
