@@ -21,7 +21,8 @@ def programs():
 
 
 class Postgres:
-    def __init__(self):
+    def __init__(self, durable=False):
+        self._fsync = "on" if durable else "off"
         self.port = free_port()
         self._folder = Path(tempfile.mkdtemp(prefix="expert-router-postgres-"))
         # PostgreSQL refuses to run as root.
@@ -40,7 +41,7 @@ class Postgres:
         shutil.rmtree(self._folder)
 
     def start(self):
-        options = f"-p {self.port} -h 127.0.0.1 -k '' -c fsync=off -c max_connections=200"
+        options = f"-p {self.port} -h 127.0.0.1 -k '' -c fsync={self._fsync} -c max_connections=200"
         self._run("pg_ctl", "start", "--wait", "--log", self._folder / "log", "-o", options)
 
     def stop(self):
