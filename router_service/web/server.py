@@ -22,22 +22,24 @@ _LAST_REPLIES_SECONDS = 1
 
 
 class _Connection(H11Protocol):
-    """Adds a client certificate's names, and a limit on waiting for a request, which uvicorn has only between two."""
+    """Adds a client certificate's names, and drops a client that stalls in sending its request or reading the reply."""
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
         self.app_state = {PEER_NAMES: tls.names_on(transport.get_extra_info("ssl_object"))}
-        self._check = self.loop.call_later(IDLE_SECONDS, self._close_if_idle, None)
+        self._check = self.loop.call_later(IDLE_SECONDS, self._drop_if_stalled, (None, 0))
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._check.cancel()
         super().connection_lost(exc)
 
-    def _close_if_idle(self, last_seen: object) -> None:
-        if self.cycle is last_seen and self.conn.our_state in (h11.IDLE, h11.DONE):
-            self.transport.close()
+    def _drop_if_stalled(self, before: tuple[object, int]) -> None:
+        unsent = self.transport.get_write_buffer_size()
+        waits_for_client = unsent or self.conn.our_state in (h11.IDLE, h11.DONE)
+        if waits_for_client and (self.cycle, unsent) == before:
+            self.transport.abort()
         else:
-            self._check = self.loop.call_later(IDLE_SECONDS, self._close_if_idle, self.cycle)
+            self._check = self.loop.call_later(IDLE_SECONDS, self._drop_if_stalled, (self.cycle, unsent))
 
 
 @asynccontextmanager

@@ -95,6 +95,26 @@ async def test_a_person_reads_what_will_be_sent_and_decides(cluster, router, pag
     assert [each.status for each in ends] == ["completed", "cancelled"] and sent == ["Refund invoice 1042"]
 
 
+async def test_a_dispute_and_a_retry_are_shown_with_their_evidence(cluster, page):
+    def says(text):
+        return lambda task: text
+
+    router = await cluster.router(http="127.0.0.1:0", pause_on_disagreement=True, pause_on_failure=True)
+    rivals = [
+        card(says(f"It costs {price}"), f"rival{price}", "billing", idempotent=True) for price in (12, 90)
+    ]
+    await cluster.serve(router, *rivals, card(broken, "weather"))
+    await router.client.ask(**REFUND, critical=True)
+    await router.client.ask("Check the weather")
+
+    await page.goto(f"{router.serving.dashboard}#/approvals")
+
+    retry, dispute = (page.locator("article").nth(place) for place in (0, 1))
+    await expect(retry).to_contain_text(re.compile("sent again to weather.*Check the weather"))
+    for price in (12, 90):
+        await expect(dispute.locator(".fields")).to_contain_text(f"It costs {price}")
+
+
 async def test_the_playground_explains_streams_and_learns(cluster, router, page):
     release, calls = asyncio.Event(), []
 

@@ -10,8 +10,10 @@ import pytest
 from router_service.errors import BadRequest, SetupError
 from router_service.web import server
 from tests.support.certificates import Authority
+from tests.support.cluster import card
 from tests.support.processes import RouterProcess, free_port
-from tests.web.traffic import CREDENTIALS
+from tests.support.waiting import eventually
+from tests.web.traffic import CREDENTIALS, REFUND
 
 
 async def identity_at(router, trusting, presenting=None):
@@ -64,6 +66,19 @@ async def test_a_connection_that_never_finishes_a_request_is_closed(http, monkey
 
     assert await asyncio.wait_for(reader.read(), 30) == b""
     writer.close()
+
+
+async def test_a_stream_that_is_not_read_is_dropped_and_gives_up_its_slot(cluster, router, http, monkeypatch):
+    async def wordy(task):
+        return "a" * 7_000_000
+
+    await cluster.serve(router, card(wordy, "billing"))
+    monkeypatch.setattr(server, "IDLE_SECONDS", 1)
+
+    async with http.stream("POST", "/v1/AskStream?timeout=600", json={"request": REFUND}) as response:
+        await eventually(lambda: router.parts.admission.total.taken == 0)
+        with pytest.raises(httpx.TransportError):
+            await response.aread()
 
 
 async def test_a_client_certificate_names_the_caller_and_all_certificates_can_be_rotated(cluster, tmp_path):

@@ -4,6 +4,7 @@ import { h, show, svg } from "./dom.js";
 import * as format from "./format.js";
 
 const DAY_SECONDS = 86400;
+const LONGEST_LULL = 4; // in intervals
 
 /** From 0 to a round number. */
 export function linear(values) {
@@ -92,11 +93,11 @@ function drawn({ values, tone, kind }, y) {
       d: values.map((value, x) => (value ? `M${x + 0.12} 100V${y(value)}h0.76V100z` : "")).join(""),
     });
   }
-  // An interval with no requests breaks the line, and one that stands alone is a dot.
+  // A long lull breaks the line, and a value that stands alone is a dot.
   const stretches = [];
   values.forEach((value, x) => {
     if (value == null) return;
-    if (values[x - 1] == null) stretches.push([]);
+    if (!stretches.length || x - stretches.at(-1).at(-1)[0] > LONGEST_LULL) stretches.push([]);
     stretches.at(-1).push([x + 0.5, y(value)]);
   });
   const path = (kept, shape) => ({ d: stretches.filter(kept).map(shape).join("") });
