@@ -119,9 +119,10 @@ async def test_the_pool_is_used_up_by_writes_that_hang(cluster, postgres):
     await idle(router)
 
 
-async def test_another_program_holds_the_sqlite_lock(cluster, tmp_path):
-    router = await router_process(cluster, tmp_path)
+async def test_another_program_holds_the_sqlite_lock(cluster):
+    router = await cluster.router()
     await survives(locked(cluster.store), cluster, router)
+    await idle(router)
 
 
 @pytest.mark.full
