@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from enum import StrEnum
 
 from expert_sdk.v1 import run_pb2 as pb
-from expert_sdk.v1.run_pb2 import Step
+from expert_sdk.v1.run_pb2 import Attempt, Step
 
 FALLBACK = "fallback"
 UNFINISHED = (pb.STEP_STATUS_PENDING, pb.STEP_STATUS_RUNNING, pb.STEP_STATUS_AWAITING_APPROVAL)
@@ -54,10 +54,12 @@ class Problem(StrEnum):
 def give_up(step: Step, problem: Problem, sentence: str) -> None:
     """Ends a step that has no answer, with the status that its attempts justify."""
     step.problem_code, step.problem = problem, sentence
-    if may_have_had_effects(step):
+    if silent := unanswered_call(step):
         step.status = pb.STEP_STATUS_UNKNOWN
         step.problem += (
-            f" {step.expert} is not idempotent, so the outcome is unknown and it was not repeated."
+            f" {silent.expert} is not idempotent, so the outcome is unknown and it was not repeated."
+            if silent == step.attempts[-1]
+            else f" An earlier call to {silent.expert} went unanswered, so the outcome is unknown."
         )
     elif any(attempt.outcome not in NEVER_STARTED for attempt in step.attempts):
         step.status = pb.STEP_STATUS_DEGRADED
@@ -65,10 +67,14 @@ def give_up(step: Step, problem: Problem, sentence: str) -> None:
         step.status = pb.STEP_STATUS_SKIPPED
 
 
-def may_have_had_effects(step: Step) -> bool:
-    """Whether an expert that is not idempotent got the step and never said how it went."""
+def unanswered_call(step: Step) -> Attempt | None:
+    """The last call that an expert that is not idempotent got, and of which it never said how it went.
+
+    A person may have approved another try since. If that fails, the first may still have had its effect.
+    """
     silent = ("", Outcome.TIMEOUT, Outcome.CANCELLED, Outcome.LOST)
-    return any(not attempt.idempotent and attempt.outcome in silent for attempt in step.attempts[-1:])
+    calls = (attempt for attempt in reversed(step.attempts) if not attempt.idempotent)
+    return next((attempt for attempt in calls if attempt.outcome in silent), None)
 
 
 def reopen(step: Step) -> None:

@@ -20,8 +20,8 @@ from router_service.runs.steps import (
     Problem,
     give_up,
     in_dependency_order,
-    may_have_had_effects,
     settler_of,
+    unanswered_call,
 )
 from router_service.store.database import Database
 from router_service.supervisor.replanning import backtrack, follow_hints
@@ -135,7 +135,7 @@ def _supersede_rest(run: Run, settler: Step) -> None:
         if _is_open(step) or step.status == pb.STEP_STATUS_NEEDS_INPUT:
             step.status, step.problem_code = pb.STEP_STATUS_SUPERSEDED, Problem.SETTLED
             step.problem = f"{settler.expert} settled the request."
-            if may_have_had_effects(step):
+            if unanswered_call(step):
                 step.problem += f" {step.expert} was stopped midway, and may have done some of its work."
             if waits_for_person(step):
                 del step.approvals[-1]
