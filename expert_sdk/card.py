@@ -61,6 +61,8 @@ class Card:
         object.__setattr__(self, "capability", self.capability or self.name)
         if isinstance(self.answer_rules, Mapping):
             object.__setattr__(self, "answer_rules", AnswerRules(**self.answer_rules))
+        if not isinstance(self.answer_rules, AnswerRules | None):
+            raise ValueError("answer_rules must be an AnswerRules, or a dict of its fields.")
         for name in ("name", "capability"):
             _check_spelling(self, name, NAME, NAME_RULE)
         _check_spelling(
@@ -111,6 +113,10 @@ def _check_text(field: str, value: object, longest: int) -> None:
         raise ValueError(f"{field} must be text, not {type(value).__name__}.")
     if len(value) > longest:
         raise ValueError(f"{field} has {len(value):,} characters; the limit is {longest:,}.")
+    try:
+        value.encode()
+    except UnicodeError:
+        raise ValueError(f"{field} holds a lone surrogate, which is not Unicode text.") from None
 
 
 def _check_number(owner: object, field: str, low: int, high: int) -> None:
