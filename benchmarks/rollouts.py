@@ -1,19 +1,23 @@
 """Simulates rollouts under the router's own policy. Seeded, and measures no time.
 
-    python benchmarks/rollouts.py [--trials N] [--per-review N]
+    python benchmarks/rollouts.py [--trials N] [--rate N]
 
 Calls fail independently, and their costs are log-normal. Breakers and retries are left out; both lessen harm.
 """
 
 import argparse
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from expert_sdk.v1.admin_pb2 import Rollout, Tally
 from router_service.dispatch import rollout as policy
+from router_service.settings import Settings
 
 REQUESTS = 20_000
+REVIEW_SECONDS = 0.4
+STAGE_SECONDS = Settings().rollout_stage_seconds
 COST_SPREAD = 0.5
 
 
@@ -50,14 +54,14 @@ def calls(random: np.random.Generator, count: int, failures: float, cost: float,
 
 def simulate(scenario: Scenario, random: np.random.Generator, per_review: int) -> Rollout:
     rollout, spread = policy.for_versions("expert", None, ["old", "new"]), scenario.cost_spread
-    for _ in range(REQUESTS // per_review):
+    for review in range(REQUESTS // per_review):
         to_new = int(random.binomial(per_review, rollout.percent / 100))
         new = calls(random, to_new, scenario.new_failures, scenario.new_cost, spread)
         policy.add_tally(rollout.candidate_tally, new)
         policy.add_tally(
             rollout.stable_tally, calls(random, per_review - to_new, scenario.old_failures, 1, spread)
         )
-        policy.review(rollout)
+        policy.review(rollout, review * REVIEW_SECONDS, STAGE_SECONDS)
         if not policy.under_way(rollout):
             break
     return rollout
@@ -81,14 +85,15 @@ def usual_and_worst(counts: list[int]) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--trials", type=int, default=2_000, help="rollouts for each scenario")
-    parser.add_argument("--per-review", type=int, default=20, help="requests between reviews")
+    parser.add_argument("--trials", type=int, default=1_000, help="rollouts for each scenario")
+    parser.add_argument("--rate", type=int, default=50, help="requests a second")
     arguments = parser.parse_args()
+    per_review = math.ceil(arguments.rate * REVIEW_SECONDS)
     print("| New version | Promoted | Rolled back | Undecided | Requests to decide | Requests harmed |")
     print("|---|--:|--:|--:|--:|--:|")
     for seed, scenario in enumerate(SCENARIOS):
         random = np.random.default_rng(seed)
-        ends = [simulate(scenario, random, arguments.per_review) for _ in range(arguments.trials)]
+        ends = [simulate(scenario, random, per_review) for _ in range(arguments.trials)]
         print("|", " | ".join(row(scenario, ends)), "|", flush=True)
 
 

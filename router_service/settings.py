@@ -104,6 +104,7 @@ class Settings(BaseModel):
     timeout_seconds: Annotated[float, Field(gt=0, le=86_400)] = 120
     drain_seconds: Seconds = 25
     connection_age_seconds: Seconds = 60
+    rollout_stage_seconds: Seconds = 60
 
     prices: Annotated[tuple[Price, ...], BeforeValidator(_listed), Field(min_length=5, max_length=5)] = (
         0.001,

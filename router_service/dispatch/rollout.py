@@ -1,7 +1,7 @@
-"""How much traffic a new version gets, and when it has earned more or lost it all. No I/O.
+"""How much traffic a new version gets, and when it has earned more or lost it all. No I/O; time is an argument.
 
 Counts run from the start of the rollout. Rolling back needs strong evidence because it is tested
-again at every tick. Promotion needs enough calls, and a record that is no worse.
+again at every tick. Promotion needs enough calls and time, and a record that is no worse.
 """
 
 import math
@@ -13,6 +13,7 @@ ROLLING, HELD, PROMOTED, ROLLED_BACK = "rolling", "held", "promoted", "rolled_ba
 
 # Each share, and the candidate's calls in all that it takes to leave it.
 STAGES = {10: 50, 25: 150, 50: 400}
+_FAILED_VERSIONS_KEPT = 20
 _MIN_STABLE_CALLS = 20
 _MIN_CALLS_FOR_COST = 20
 _CHANCE = 1e-4
@@ -30,15 +31,20 @@ def under_way(rollout: Rollout) -> bool:
 
 def for_versions(expert: str, last: Rollout | None, live: Sequence[str]) -> Rollout:
     """The rollout among two or more live versions, oldest first: the last one, unless a new version has come."""
-    newest = live[-1]
-    if last and newest in (last.stable, last.candidate):
+    last = last or Rollout()
+    live = _not_failed(last, live)
+    if len(live) < 2 or live[-1] in (last.stable, last.candidate):
         return last
-    trusted = last and (last.candidate if last.state == PROMOTED else last.stable)
-    stable = trusted if trusted and trusted in live else live[0]
+    trusted = last.candidate if last.state == PROMOTED else last.stable
+    stable = trusted if trusted in live else live[0]
+    failed = list(last.failed_versions)
+    if last.state == ROLLED_BACK and last.candidate != stable:
+        failed.append(last.candidate)
     return Rollout(
         expert=expert,
         stable=stable,
-        candidate=newest,
+        candidate=live[-1],
+        failed_versions=failed[-_FAILED_VERSIONS_KEPT:],
         percent=min(STAGES),
         state=ROLLING,
         reason="A new version is on trial.",
@@ -52,7 +58,12 @@ def serving(rollout: Rollout, live: Sequence[str], draw: int) -> list[str]:
         [rollout.candidate, rollout.stable] if draw < rollout.percent else [rollout.stable, rollout.candidate]
     )
     with_share = [version for version in order if shares[version] and version in live]
+    live = _not_failed(rollout, live) or live
     return with_share or [version for version in live if version not in shares][-1:] or [live[-1]]
+
+
+def _not_failed(rollout: Rollout, versions: Sequence[str]) -> Sequence[str]:
+    return [version for version in versions if version not in rollout.failed_versions]
 
 
 def add_call(tally: Tally, ok: bool, cost: float) -> None:
@@ -93,8 +104,10 @@ def settle_for_survivor(rollout: Rollout, version: str) -> None:
         settle(rollout, state, f"The last instance of version {gone} has left.")
 
 
-def review(rollout: Rollout) -> None:
-    """Moves a rollout on by its counts."""
+def review(rollout: Rollout, now: float, stage_seconds: float) -> None:
+    """Moves a rollout on by its counts. Only going forward waits for time, as some faults take a while to show."""
+    if not rollout.HasField("stage_start_time"):
+        _start_stage(rollout, now)
     old, new = rollout.stable_tally, rollout.candidate_tally
     if not under_way(rollout) or not new.calls or old.calls < _MIN_STABLE_CALLS:
         return
@@ -108,10 +121,19 @@ def review(rollout: Rollout) -> None:
     elif rollout.state == ROLLING and new.calls >= STAGES[rollout.percent]:
         if fails_more or _dearer(new, old, _COST_FACTOR, 0):
             rollout.reason = f"Waiting: version {rollout.candidate} {failures}, and {costs}."
+        elif now < rollout.stage_start_time.ToMilliseconds() / 1_000 + stage_seconds:
+            rollout.reason = (
+                f"Version {rollout.candidate} is no worse so far. A stage lasts {stage_seconds:g} s."
+            )
         elif later := [percent for percent in STAGES if percent > rollout.percent]:
+            _start_stage(rollout, now)
             rollout.percent, rollout.reason = later[0], f"Version {rollout.candidate} is no worse so far."
         else:
             settle(rollout, PROMOTED, f"Version {rollout.candidate} {failures}, and {costs}.")
+
+
+def _start_stage(rollout: Rollout, now: float) -> None:
+    rollout.stage_start_time.FromMilliseconds(int(now * 1_000))
 
 
 def _chance_of_failing_so(new: Tally, old: Tally) -> float:

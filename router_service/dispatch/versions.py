@@ -13,6 +13,7 @@ from router_service.dispatch import rollout as policy
 from router_service.errors import NotFound
 from router_service.registry.registry import Registry
 from router_service.registry.snapshot import Expert
+from router_service.settings import Settings
 from router_service.store import rollouts as stored
 from router_service.store.database import Database
 
@@ -20,11 +21,11 @@ log = logging.getLogger(__name__)
 
 
 class Versions:
-    def __init__(self, registry: Registry, database: Database, lease_seconds: float) -> None:
+    def __init__(self, registry: Registry, database: Database, settings: Settings) -> None:
         self.rollouts: dict[str, Rollout] = {}
         self._registry = registry
         self._database = database
-        self._lease_seconds = lease_seconds
+        self._settings = settings
         self._counts: defaultdict[str, defaultdict[str, Tally]] = defaultdict(lambda: defaultdict(Tally))
         self._alone_since: dict[str, float] = {}
         self._one_at_a_time = asyncio.Lock()
@@ -54,7 +55,7 @@ class Versions:
                     live = [expert.card.version for expert in versions]
                     rollout = policy.for_versions(name, last, live)
                     if rollout is not last or (name in counts and policy.under_way(rollout)):
-                        await self._change(rollout, partial(_count, live=live, counts=counts.get(name, {})))
+                        await self._change(rollout, partial(self._review, live, counts.get(name, {})))
                 elif last and self._has_outlived(versions[0], last):
                     settle = partial(policy.settle_for_survivor, version=versions[0].card.version)
                     await self._change(last, _in_place(settle))
@@ -67,13 +68,21 @@ class Versions:
                 raise NotFound(f"expert: {name} has no rollout. One starts when a second version registers.")
             return await self._change(self.rollouts[name], _in_place(how))
 
+    def _review(self, live: Sequence[str], counts: Mapping[str, Tally], last: Rollout) -> Rollout:
+        rollout = policy.for_versions(last.expert, last, live)
+        if policy.under_way(rollout):
+            policy.add_tally(rollout.stable_tally, counts.get(rollout.stable) or Tally())
+            policy.add_tally(rollout.candidate_tally, counts.get(rollout.candidate) or Tally())
+            policy.review(rollout, time.time(), self._settings.rollout_stage_seconds)
+        return rollout
+
     def _has_outlived(self, expert: Expert, rollout: Rollout) -> bool:
         """Traffic moves at once. The verdict waits a lease, in case the other version is only restarting."""
         if not (expert.leases and policy.outlived_by(rollout, expert.card.version)):
             self._alone_since.pop(rollout.expert, None)
             return False
         now = time.monotonic()
-        return now - self._alone_since.setdefault(rollout.expert, now) >= self._lease_seconds
+        return now - self._alone_since.setdefault(rollout.expert, now) >= self._settings.lease_seconds
 
     async def _change(self, rollout: Rollout, how: Callable[[Rollout], Rollout]) -> Rollout:
         before = self.rollouts.get(rollout.expert) or Rollout()
@@ -88,15 +97,6 @@ class Versions:
             level = logging.WARNING if after.state == policy.ROLLED_BACK else logging.INFO
             log.log(level, after.reason, extra={"fields": fields})
         return after
-
-
-def _count(last: Rollout, live: Sequence[str], counts: Mapping[str, Tally]) -> Rollout:
-    rollout = policy.for_versions(last.expert, last, live)
-    if policy.under_way(rollout):
-        policy.add_tally(rollout.stable_tally, counts.get(rollout.stable) or Tally())
-        policy.add_tally(rollout.candidate_tally, counts.get(rollout.candidate) or Tally())
-        policy.review(rollout)
-    return rollout
 
 
 def _in_place(how: Callable[[Rollout], None]) -> Callable[[Rollout], Rollout]:

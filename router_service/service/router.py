@@ -81,7 +81,7 @@ class Router:
 
         self.registry = Registry(settings, Fitter(encoder, StoredVectors(database)), self.addresses)
         self._sharing = RegistrySharing(self.registry, database, self._tick_seconds)
-        self._versions = Versions(self.registry, database, settings.lease_seconds)
+        self._versions = Versions(self.registry, database, settings)
         self.instances = Instances(self.tls, settings.expert_tls_name)
         self.picker = Picker(self.registry, self._versions, self.instances, settings.prices)
         self.queues = Queues()

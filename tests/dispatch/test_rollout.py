@@ -38,8 +38,30 @@ def rollout(state="rolling", percent=10, old=None, new=None):
     ],
 )
 def test_review(before, state, percent):
-    policy.review(before)
+    policy.review(before, now=0, stage_seconds=0)
     assert (before.state, before.percent) == (state, percent)
+
+
+def test_a_busy_expert_stays_at_each_stage_for_its_time():
+    busy, shares = rollout(old=tally(90_000), new=tally(10_000)), []
+    for now in (1_000, 1_059, 1_060, 1_119, 1_120, 1_179, 1_180):
+        policy.review(busy, now, stage_seconds=60)
+        shares.append(busy.percent)
+    assert shares == [10, 10, 25, 25, 50, 50, 100]
+
+
+def test_a_rollback_does_not_wait_for_the_stage_to_end():
+    bad = rollout(old=tally(45), new=tally(5, 5))
+    policy.review(bad, now=1_000, stage_seconds=60)
+    assert bad.state == "rolled_back"
+
+
+@pytest.mark.parametrize(("live", "serves"), [("12", "1"), ("132", "13"), ("32", "3"), ("42", "4")])
+def test_a_version_that_was_rolled_back_gets_no_second_trial_once_another_has_followed_it(live, serves):
+    third = policy.for_versions("billing", rollout("rolled_back", 0), ["1", "2", "3"])
+
+    assert policy.for_versions("billing", third, list(live)) is third
+    assert policy.serving(third, list(live), draw=99) == list(serves)
 
 
 @pytest.mark.parametrize(
@@ -77,7 +99,7 @@ def test_the_last_version_left_settles_it(state, survivor, after):
 def test_a_second_chance_starts_with_no_counts():
     again = rollout("rolled_back", 0, tally(45), tally(5, 5))
     policy.hold(again, 20, "Once more.")
-    policy.review(again)
+    policy.review(again, now=0, stage_seconds=0)
     assert (again.state, again.percent, again.candidate_tally.calls) == ("held", 20, 0)
 
 

@@ -63,7 +63,7 @@ async def test_a_new_version_gets_a_tenth_and_a_conversation_keeps_its_version_o
 
 async def test_a_good_version_is_promoted_in_stages(cluster, monkeypatch):
     monkeypatch.setattr(policy, "STAGES", {10: 5, 25: 15, 50: 40})
-    router, _ = await with_two_versions(cluster)
+    router, _ = await with_two_versions(cluster, rollout_stage_seconds=0.2)
     shares = []
     while (rollout := await shown(router)).state == "rolling":
         shares.append(rollout.percent)
