@@ -4,15 +4,18 @@
 # source: expertrouter/v1/admin.proto
 # Protobuf Python Version: 7.35.1
 """Generated protocol buffer code."""
-
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import descriptor_pool as _descriptor_pool
 from google.protobuf import runtime_version as _runtime_version
 from google.protobuf import symbol_database as _symbol_database
 from google.protobuf.internal import builder as _builder
-
 _runtime_version.ValidateProtobufRuntimeVersion(
-    _runtime_version.Domain.PUBLIC, 7, 35, 1, "", "expertrouter/v1/admin.proto"
+    _runtime_version.Domain.PUBLIC,
+    7,
+    35,
+    1,
+    '',
+    'expertrouter/v1/admin.proto'
 )
 # @@protoc_insertion_point(imports)
 
@@ -26,72 +29,68 @@ from google.protobuf import duration_pb2 as google_dot_protobuf_dot_duration__pb
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(
-    b'\n\x1b\x65xpertrouter/v1/admin.proto\x12\x0f\x65xpertrouter.v1\x1a\x1a\x65xpertrouter/v1/card.proto\x1a\x1c\x65xpertrouter/v1/router.proto\x1a\x19\x65xpertrouter/v1/run.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto"\x14\n\x12ListExpertsRequest"?\n\x13ListExpertsResponse\x12(\n\x07\x65xperts\x18\x01 \x03(\x0b\x32\x17.expertrouter.v1.Expert"\xf1\x01\n\x06\x45xpert\x12#\n\x04\x63\x61rd\x18\x01 \x01(\x0b\x32\x15.expertrouter.v1.Card\x12\r\n\x05state\x18\x02 \x01(\t\x12,\n\tinstances\x18\x03 \x03(\x0b\x32\x19.expertrouter.v1.Instance\x12\r\n\x05\x63\x61lls\x18\x04 \x01(\r\x12\x14\n\x0csuccess_rate\x18\x05 \x01(\x01\x12\x33\n\x10measured_latency\x18\x06 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x10\n\x08warnings\x18\x07 \x03(\t\x12\x19\n\x11requires_approval\x18\x08 \x01(\x08"K\n\x08Instance\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0f\n\x07\x61\x64\x64ress\x18\x02 \x01(\t\x12\x11\n\tin_flight\x18\x03 \x01(\r\x12\x0f\n\x07\x65jected\x18\x04 \x01(\x08"{\n\x13UpdateExpertRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x14\n\x07\x65nabled\x18\x02 \x01(\x08H\x00\x88\x01\x01\x12\x1e\n\x11requires_approval\x18\x03 \x01(\x08H\x01\x88\x01\x01\x42\n\n\x08_enabledB\x14\n\x12_requires_approval"\x16\n\x14UpdateExpertResponse"#\n\x13RemoveExpertRequest\x12\x0c\n\x04name\x18\x01 \x01(\t"\x16\n\x14RemoveExpertResponse"z\n\x06Lesson\x12\n\n\x02id\x18\x01 \x01(\t\x12\x12\n\ncapability\x18\x02 \x01(\t\x12\x0c\n\x04text\x18\x03 \x01(\t\x12\x11\n\ttaught_by\x18\x04 \x01(\t\x12/\n\x0b\x63reate_time\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp"0\n\x0cTeachRequest\x12\x12\n\ncapability\x18\x01 \x01(\t\x12\x0c\n\x04text\x18\x02 \x01(\t"8\n\rTeachResponse\x12\'\n\x06lesson\x18\x01 \x01(\x0b\x32\x17.expertrouter.v1.Lesson"\x14\n\x12ListLessonsRequest"?\n\x13ListLessonsResponse\x12(\n\x07lessons\x18\x01 \x03(\x0b\x32\x17.expertrouter.v1.Lesson"!\n\x13RemoveLessonRequest\x12\n\n\x02id\x18\x01 \x01(\t"\x16\n\x14RemoveLessonResponse"\xfb\x01\n\x0fListRunsRequest\x12\'\n\x06status\x18\x01 \x01(\x0e\x32\x17.expertrouter.v1.Status\x12#\n\x04tier\x18\x02 \x01(\x0e\x32\x15.expertrouter.v1.Tier\x12\x0e\n\x06\x65xpert\x18\x03 \x01(\t\x12\x0e\n\x06\x63\x61ller\x18\x04 \x01(\t\x12\x14\n\x0croute_reason\x18\x05 \x01(\t\x12)\n\x05since\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12*\n\x06\x62\x65\x66ore\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\r\n\x05limit\x18\x08 \x01(\r"9\n\x10ListRunsResponse\x12%\n\x04runs\x18\x01 \x03(\x0b\x32\x17.expertrouter.v1.Answer""\n\x10ReplayRunRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t"o\n\x11ReplayRunResponse\x12)\n\x08recorded\x18\x01 \x01(\x0b\x32\x17.expertrouter.v1.Answer\x12/\n\x05today\x18\x02 \x01(\x0b\x32 .expertrouter.v1.ExplainResponse"\x80\x01\n\rDecideRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x13\n\x0b\x61pproval_id\x18\x02 \x01(\t\x12)\n\x07verdict\x18\x03 \x01(\x0e\x32\x18.expertrouter.v1.Verdict\x12\x0f\n\x07\x63omment\x18\x04 \x01(\t\x12\x0e\n\x06person\x18\x05 \x01(\t"9\n\x0e\x44\x65\x63ideResponse\x12\'\n\x06\x61nswer\x18\x01 \x01(\x0b\x32\x17.expertrouter.v1.Answer"\x9a\x02\n\x07Rollout\x12\x0e\n\x06\x65xpert\x18\x01 \x01(\t\x12\x0e\n\x06stable\x18\x02 \x01(\t\x12\x11\n\tcandidate\x18\x03 \x01(\t\x12\x0f\n\x07percent\x18\x04 \x01(\r\x12\r\n\x05state\x18\x05 \x01(\t\x12\x0e\n\x06reason\x18\x06 \x01(\t\x12,\n\x0cstable_tally\x18\x07 \x01(\x0b\x32\x16.expertrouter.v1.Tally\x12/\n\x0f\x63\x61ndidate_tally\x18\x08 \x01(\x0b\x32\x16.expertrouter.v1.Tally\x12\x34\n\x10stage_start_time\x18\t \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x17\n\x0f\x66\x61iled_versions\x18\n \x03(\t"L\n\x05Tally\x12\r\n\x05\x63\x61lls\x18\x01 \x01(\x04\x12\x10\n\x08\x66\x61ilures\x18\x02 \x01(\x04\x12\x0c\n\x04\x63ost\x18\x03 \x01(\x01\x12\x14\n\x0c\x63ost_squares\x18\x04 \x01(\x01"\x15\n\x13ListRolloutsRequest"B\n\x14ListRolloutsResponse\x12*\n\x08rollouts\x18\x01 \x03(\x0b\x32\x18.expertrouter.v1.Rollout"k\n\x14UpdateRolloutRequest\x12\x0e\n\x06\x65xpert\x18\x01 \x01(\t\x12\x11\n\x07percent\x18\x02 \x01(\rH\x00\x12\x11\n\x07promote\x18\x03 \x01(\x08H\x00\x12\x13\n\troll_back\x18\x04 \x01(\x08H\x00\x42\x08\n\x06\x63hange"B\n\x15UpdateRolloutResponse\x12)\n\x07rollout\x18\x01 \x01(\x0b\x32\x18.expertrouter.v1.Rollout2\xce\x07\n\x0c\x41\x64minService\x12X\n\x0bListExperts\x12#.expertrouter.v1.ListExpertsRequest\x1a$.expertrouter.v1.ListExpertsResponse\x12[\n\x0cUpdateExpert\x12$.expertrouter.v1.UpdateExpertRequest\x1a%.expertrouter.v1.UpdateExpertResponse\x12[\n\x0cRemoveExpert\x12$.expertrouter.v1.RemoveExpertRequest\x1a%.expertrouter.v1.RemoveExpertResponse\x12\x46\n\x05Teach\x12\x1d.expertrouter.v1.TeachRequest\x1a\x1e.expertrouter.v1.TeachResponse\x12X\n\x0bListLessons\x12#.expertrouter.v1.ListLessonsRequest\x1a$.expertrouter.v1.ListLessonsResponse\x12[\n\x0cRemoveLesson\x12$.expertrouter.v1.RemoveLessonRequest\x1a%.expertrouter.v1.RemoveLessonResponse\x12O\n\x08ListRuns\x12 .expertrouter.v1.ListRunsRequest\x1a!.expertrouter.v1.ListRunsResponse\x12R\n\tReplayRun\x12!.expertrouter.v1.ReplayRunRequest\x1a".expertrouter.v1.ReplayRunResponse\x12I\n\x06\x44\x65\x63ide\x12\x1e.expertrouter.v1.DecideRequest\x1a\x1f.expertrouter.v1.DecideResponse\x12[\n\x0cListRollouts\x12$.expertrouter.v1.ListRolloutsRequest\x1a%.expertrouter.v1.ListRolloutsResponse\x12^\n\rUpdateRollout\x12%.expertrouter.v1.UpdateRolloutRequest\x1a&.expertrouter.v1.UpdateRolloutResponseBB\n\x12io.expertrouter.v1B\nAdminProtoP\x01Z\x1e\x65xpertrouter/v1;expertrouterv1b\x06proto3'
-)
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1b\x65xpertrouter/v1/admin.proto\x12\x0f\x65xpertrouter.v1\x1a\x1a\x65xpertrouter/v1/card.proto\x1a\x1c\x65xpertrouter/v1/router.proto\x1a\x19\x65xpertrouter/v1/run.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x14\n\x12ListExpertsRequest\"?\n\x13ListExpertsResponse\x12(\n\x07\x65xperts\x18\x01 \x03(\x0b\x32\x17.expertrouter.v1.Expert\"\xf1\x01\n\x06\x45xpert\x12#\n\x04\x63\x61rd\x18\x01 \x01(\x0b\x32\x15.expertrouter.v1.Card\x12\r\n\x05state\x18\x02 \x01(\t\x12,\n\tinstances\x18\x03 \x03(\x0b\x32\x19.expertrouter.v1.Instance\x12\r\n\x05\x63\x61lls\x18\x04 \x01(\r\x12\x14\n\x0csuccess_rate\x18\x05 \x01(\x01\x12\x33\n\x10measured_latency\x18\x06 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x10\n\x08warnings\x18\x07 \x03(\t\x12\x19\n\x11requires_approval\x18\x08 \x01(\x08\"K\n\x08Instance\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0f\n\x07\x61\x64\x64ress\x18\x02 \x01(\t\x12\x11\n\tin_flight\x18\x03 \x01(\r\x12\x0f\n\x07\x65jected\x18\x04 \x01(\x08\"{\n\x13UpdateExpertRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x14\n\x07\x65nabled\x18\x02 \x01(\x08H\x00\x88\x01\x01\x12\x1e\n\x11requires_approval\x18\x03 \x01(\x08H\x01\x88\x01\x01\x42\n\n\x08_enabledB\x14\n\x12_requires_approval\"\x16\n\x14UpdateExpertResponse\"#\n\x13RemoveExpertRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"\x16\n\x14RemoveExpertResponse\"z\n\x06Lesson\x12\n\n\x02id\x18\x01 \x01(\t\x12\x12\n\ncapability\x18\x02 \x01(\t\x12\x0c\n\x04text\x18\x03 \x01(\t\x12\x11\n\ttaught_by\x18\x04 \x01(\t\x12/\n\x0b\x63reate_time\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"0\n\x0cTeachRequest\x12\x12\n\ncapability\x18\x01 \x01(\t\x12\x0c\n\x04text\x18\x02 \x01(\t\"8\n\rTeachResponse\x12\'\n\x06lesson\x18\x01 \x01(\x0b\x32\x17.expertrouter.v1.Lesson\"\x14\n\x12ListLessonsRequest\"?\n\x13ListLessonsResponse\x12(\n\x07lessons\x18\x01 \x03(\x0b\x32\x17.expertrouter.v1.Lesson\"!\n\x13RemoveLessonRequest\x12\n\n\x02id\x18\x01 \x01(\t\"\x16\n\x14RemoveLessonResponse\"\xfb\x01\n\x0fListRunsRequest\x12\'\n\x06status\x18\x01 \x01(\x0e\x32\x17.expertrouter.v1.Status\x12#\n\x04tier\x18\x02 \x01(\x0e\x32\x15.expertrouter.v1.Tier\x12\x0e\n\x06\x65xpert\x18\x03 \x01(\t\x12\x0e\n\x06\x63\x61ller\x18\x04 \x01(\t\x12\x14\n\x0croute_reason\x18\x05 \x01(\t\x12)\n\x05since\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12*\n\x06\x62\x65\x66ore\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\r\n\x05limit\x18\x08 \x01(\r\"9\n\x10ListRunsResponse\x12%\n\x04runs\x18\x01 \x03(\x0b\x32\x17.expertrouter.v1.Answer\"\"\n\x10ReplayRunRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\"o\n\x11ReplayRunResponse\x12)\n\x08recorded\x18\x01 \x01(\x0b\x32\x17.expertrouter.v1.Answer\x12/\n\x05today\x18\x02 \x01(\x0b\x32 .expertrouter.v1.ExplainResponse\"\x80\x01\n\rDecideRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x13\n\x0b\x61pproval_id\x18\x02 \x01(\t\x12)\n\x07verdict\x18\x03 \x01(\x0e\x32\x18.expertrouter.v1.Verdict\x12\x0f\n\x07\x63omment\x18\x04 \x01(\t\x12\x0e\n\x06person\x18\x05 \x01(\t\"9\n\x0e\x44\x65\x63ideResponse\x12\'\n\x06\x61nswer\x18\x01 \x01(\x0b\x32\x17.expertrouter.v1.Answer\"\x9a\x02\n\x07Rollout\x12\x0e\n\x06\x65xpert\x18\x01 \x01(\t\x12\x0e\n\x06stable\x18\x02 \x01(\t\x12\x11\n\tcandidate\x18\x03 \x01(\t\x12\x0f\n\x07percent\x18\x04 \x01(\r\x12\r\n\x05state\x18\x05 \x01(\t\x12\x0e\n\x06reason\x18\x06 \x01(\t\x12,\n\x0cstable_tally\x18\x07 \x01(\x0b\x32\x16.expertrouter.v1.Tally\x12/\n\x0f\x63\x61ndidate_tally\x18\x08 \x01(\x0b\x32\x16.expertrouter.v1.Tally\x12\x34\n\x10stage_start_time\x18\t \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x17\n\x0f\x66\x61iled_versions\x18\n \x03(\t\"L\n\x05Tally\x12\r\n\x05\x63\x61lls\x18\x01 \x01(\x04\x12\x10\n\x08\x66\x61ilures\x18\x02 \x01(\x04\x12\x0c\n\x04\x63ost\x18\x03 \x01(\x01\x12\x14\n\x0c\x63ost_squares\x18\x04 \x01(\x01\"\x15\n\x13ListRolloutsRequest\"B\n\x14ListRolloutsResponse\x12*\n\x08rollouts\x18\x01 \x03(\x0b\x32\x18.expertrouter.v1.Rollout\"k\n\x14UpdateRolloutRequest\x12\x0e\n\x06\x65xpert\x18\x01 \x01(\t\x12\x11\n\x07percent\x18\x02 \x01(\rH\x00\x12\x11\n\x07promote\x18\x03 \x01(\x08H\x00\x12\x13\n\troll_back\x18\x04 \x01(\x08H\x00\x42\x08\n\x06\x63hange\"B\n\x15UpdateRolloutResponse\x12)\n\x07rollout\x18\x01 \x01(\x0b\x32\x18.expertrouter.v1.Rollout2\xce\x07\n\x0c\x41\x64minService\x12X\n\x0bListExperts\x12#.expertrouter.v1.ListExpertsRequest\x1a$.expertrouter.v1.ListExpertsResponse\x12[\n\x0cUpdateExpert\x12$.expertrouter.v1.UpdateExpertRequest\x1a%.expertrouter.v1.UpdateExpertResponse\x12[\n\x0cRemoveExpert\x12$.expertrouter.v1.RemoveExpertRequest\x1a%.expertrouter.v1.RemoveExpertResponse\x12\x46\n\x05Teach\x12\x1d.expertrouter.v1.TeachRequest\x1a\x1e.expertrouter.v1.TeachResponse\x12X\n\x0bListLessons\x12#.expertrouter.v1.ListLessonsRequest\x1a$.expertrouter.v1.ListLessonsResponse\x12[\n\x0cRemoveLesson\x12$.expertrouter.v1.RemoveLessonRequest\x1a%.expertrouter.v1.RemoveLessonResponse\x12O\n\x08ListRuns\x12 .expertrouter.v1.ListRunsRequest\x1a!.expertrouter.v1.ListRunsResponse\x12R\n\tReplayRun\x12!.expertrouter.v1.ReplayRunRequest\x1a\".expertrouter.v1.ReplayRunResponse\x12I\n\x06\x44\x65\x63ide\x12\x1e.expertrouter.v1.DecideRequest\x1a\x1f.expertrouter.v1.DecideResponse\x12[\n\x0cListRollouts\x12$.expertrouter.v1.ListRolloutsRequest\x1a%.expertrouter.v1.ListRolloutsResponse\x12^\n\rUpdateRollout\x12%.expertrouter.v1.UpdateRolloutRequest\x1a&.expertrouter.v1.UpdateRolloutResponseBB\n\x12io.expertrouter.v1B\nAdminProtoP\x01Z\x1e\x65xpertrouter/v1;expertrouterv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
-_builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, "expert_sdk.v1.admin_pb2", _globals)
+_builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'expert_sdk.v1.admin_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
-    _globals["DESCRIPTOR"]._loaded_options = None
-    _globals[
-        "DESCRIPTOR"
-    ]._serialized_options = b"\n\022io.expertrouter.v1B\nAdminProtoP\001Z\036expertrouter/v1;expertrouterv1"
-    _globals["_LISTEXPERTSREQUEST"]._serialized_start = 198
-    _globals["_LISTEXPERTSREQUEST"]._serialized_end = 218
-    _globals["_LISTEXPERTSRESPONSE"]._serialized_start = 220
-    _globals["_LISTEXPERTSRESPONSE"]._serialized_end = 283
-    _globals["_EXPERT"]._serialized_start = 286
-    _globals["_EXPERT"]._serialized_end = 527
-    _globals["_INSTANCE"]._serialized_start = 529
-    _globals["_INSTANCE"]._serialized_end = 604
-    _globals["_UPDATEEXPERTREQUEST"]._serialized_start = 606
-    _globals["_UPDATEEXPERTREQUEST"]._serialized_end = 729
-    _globals["_UPDATEEXPERTRESPONSE"]._serialized_start = 731
-    _globals["_UPDATEEXPERTRESPONSE"]._serialized_end = 753
-    _globals["_REMOVEEXPERTREQUEST"]._serialized_start = 755
-    _globals["_REMOVEEXPERTREQUEST"]._serialized_end = 790
-    _globals["_REMOVEEXPERTRESPONSE"]._serialized_start = 792
-    _globals["_REMOVEEXPERTRESPONSE"]._serialized_end = 814
-    _globals["_LESSON"]._serialized_start = 816
-    _globals["_LESSON"]._serialized_end = 938
-    _globals["_TEACHREQUEST"]._serialized_start = 940
-    _globals["_TEACHREQUEST"]._serialized_end = 988
-    _globals["_TEACHRESPONSE"]._serialized_start = 990
-    _globals["_TEACHRESPONSE"]._serialized_end = 1046
-    _globals["_LISTLESSONSREQUEST"]._serialized_start = 1048
-    _globals["_LISTLESSONSREQUEST"]._serialized_end = 1068
-    _globals["_LISTLESSONSRESPONSE"]._serialized_start = 1070
-    _globals["_LISTLESSONSRESPONSE"]._serialized_end = 1133
-    _globals["_REMOVELESSONREQUEST"]._serialized_start = 1135
-    _globals["_REMOVELESSONREQUEST"]._serialized_end = 1168
-    _globals["_REMOVELESSONRESPONSE"]._serialized_start = 1170
-    _globals["_REMOVELESSONRESPONSE"]._serialized_end = 1192
-    _globals["_LISTRUNSREQUEST"]._serialized_start = 1195
-    _globals["_LISTRUNSREQUEST"]._serialized_end = 1446
-    _globals["_LISTRUNSRESPONSE"]._serialized_start = 1448
-    _globals["_LISTRUNSRESPONSE"]._serialized_end = 1505
-    _globals["_REPLAYRUNREQUEST"]._serialized_start = 1507
-    _globals["_REPLAYRUNREQUEST"]._serialized_end = 1541
-    _globals["_REPLAYRUNRESPONSE"]._serialized_start = 1543
-    _globals["_REPLAYRUNRESPONSE"]._serialized_end = 1654
-    _globals["_DECIDEREQUEST"]._serialized_start = 1657
-    _globals["_DECIDEREQUEST"]._serialized_end = 1785
-    _globals["_DECIDERESPONSE"]._serialized_start = 1787
-    _globals["_DECIDERESPONSE"]._serialized_end = 1844
-    _globals["_ROLLOUT"]._serialized_start = 1847
-    _globals["_ROLLOUT"]._serialized_end = 2129
-    _globals["_TALLY"]._serialized_start = 2131
-    _globals["_TALLY"]._serialized_end = 2207
-    _globals["_LISTROLLOUTSREQUEST"]._serialized_start = 2209
-    _globals["_LISTROLLOUTSREQUEST"]._serialized_end = 2230
-    _globals["_LISTROLLOUTSRESPONSE"]._serialized_start = 2232
-    _globals["_LISTROLLOUTSRESPONSE"]._serialized_end = 2298
-    _globals["_UPDATEROLLOUTREQUEST"]._serialized_start = 2300
-    _globals["_UPDATEROLLOUTREQUEST"]._serialized_end = 2407
-    _globals["_UPDATEROLLOUTRESPONSE"]._serialized_start = 2409
-    _globals["_UPDATEROLLOUTRESPONSE"]._serialized_end = 2475
-    _globals["_ADMINSERVICE"]._serialized_start = 2478
-    _globals["_ADMINSERVICE"]._serialized_end = 3452
+  _globals['DESCRIPTOR']._loaded_options = None
+  _globals['DESCRIPTOR']._serialized_options = b'\n\022io.expertrouter.v1B\nAdminProtoP\001Z\036expertrouter/v1;expertrouterv1'
+  _globals['_LISTEXPERTSREQUEST']._serialized_start=198
+  _globals['_LISTEXPERTSREQUEST']._serialized_end=218
+  _globals['_LISTEXPERTSRESPONSE']._serialized_start=220
+  _globals['_LISTEXPERTSRESPONSE']._serialized_end=283
+  _globals['_EXPERT']._serialized_start=286
+  _globals['_EXPERT']._serialized_end=527
+  _globals['_INSTANCE']._serialized_start=529
+  _globals['_INSTANCE']._serialized_end=604
+  _globals['_UPDATEEXPERTREQUEST']._serialized_start=606
+  _globals['_UPDATEEXPERTREQUEST']._serialized_end=729
+  _globals['_UPDATEEXPERTRESPONSE']._serialized_start=731
+  _globals['_UPDATEEXPERTRESPONSE']._serialized_end=753
+  _globals['_REMOVEEXPERTREQUEST']._serialized_start=755
+  _globals['_REMOVEEXPERTREQUEST']._serialized_end=790
+  _globals['_REMOVEEXPERTRESPONSE']._serialized_start=792
+  _globals['_REMOVEEXPERTRESPONSE']._serialized_end=814
+  _globals['_LESSON']._serialized_start=816
+  _globals['_LESSON']._serialized_end=938
+  _globals['_TEACHREQUEST']._serialized_start=940
+  _globals['_TEACHREQUEST']._serialized_end=988
+  _globals['_TEACHRESPONSE']._serialized_start=990
+  _globals['_TEACHRESPONSE']._serialized_end=1046
+  _globals['_LISTLESSONSREQUEST']._serialized_start=1048
+  _globals['_LISTLESSONSREQUEST']._serialized_end=1068
+  _globals['_LISTLESSONSRESPONSE']._serialized_start=1070
+  _globals['_LISTLESSONSRESPONSE']._serialized_end=1133
+  _globals['_REMOVELESSONREQUEST']._serialized_start=1135
+  _globals['_REMOVELESSONREQUEST']._serialized_end=1168
+  _globals['_REMOVELESSONRESPONSE']._serialized_start=1170
+  _globals['_REMOVELESSONRESPONSE']._serialized_end=1192
+  _globals['_LISTRUNSREQUEST']._serialized_start=1195
+  _globals['_LISTRUNSREQUEST']._serialized_end=1446
+  _globals['_LISTRUNSRESPONSE']._serialized_start=1448
+  _globals['_LISTRUNSRESPONSE']._serialized_end=1505
+  _globals['_REPLAYRUNREQUEST']._serialized_start=1507
+  _globals['_REPLAYRUNREQUEST']._serialized_end=1541
+  _globals['_REPLAYRUNRESPONSE']._serialized_start=1543
+  _globals['_REPLAYRUNRESPONSE']._serialized_end=1654
+  _globals['_DECIDEREQUEST']._serialized_start=1657
+  _globals['_DECIDEREQUEST']._serialized_end=1785
+  _globals['_DECIDERESPONSE']._serialized_start=1787
+  _globals['_DECIDERESPONSE']._serialized_end=1844
+  _globals['_ROLLOUT']._serialized_start=1847
+  _globals['_ROLLOUT']._serialized_end=2129
+  _globals['_TALLY']._serialized_start=2131
+  _globals['_TALLY']._serialized_end=2207
+  _globals['_LISTROLLOUTSREQUEST']._serialized_start=2209
+  _globals['_LISTROLLOUTSREQUEST']._serialized_end=2230
+  _globals['_LISTROLLOUTSRESPONSE']._serialized_start=2232
+  _globals['_LISTROLLOUTSRESPONSE']._serialized_end=2298
+  _globals['_UPDATEROLLOUTREQUEST']._serialized_start=2300
+  _globals['_UPDATEROLLOUTREQUEST']._serialized_end=2407
+  _globals['_UPDATEROLLOUTRESPONSE']._serialized_start=2409
+  _globals['_UPDATEROLLOUTRESPONSE']._serialized_end=2475
+  _globals['_ADMINSERVICE']._serialized_start=2478
+  _globals['_ADMINSERVICE']._serialized_end=3452
 # @@protoc_insertion_point(module_scope)

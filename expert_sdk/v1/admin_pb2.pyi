@@ -116,24 +116,7 @@ class Expert(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["card", b"card", "measured_latency", b"measured_latency"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal[
-        "calls",
-        b"calls",
-        "card",
-        b"card",
-        "instances",
-        b"instances",
-        "measured_latency",
-        b"measured_latency",
-        "requires_approval",
-        b"requires_approval",
-        "state",
-        b"state",
-        "success_rate",
-        b"success_rate",
-        "warnings",
-        b"warnings",
-    ]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["calls", b"calls", "card", b"card", "instances", b"instances", "measured_latency", b"measured_latency", "requires_approval", b"requires_approval", "state", b"state", "success_rate", b"success_rate", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -167,9 +150,7 @@ class Instance(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal[
-        "address", b"address", "ejected", b"ejected", "id", b"id", "in_flight", b"in_flight"
-    ]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["address", b"address", "ejected", b"ejected", "id", b"id", "in_flight", b"in_flight"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -197,44 +178,18 @@ class UpdateExpertRequest(_message.Message):
         enabled: _builtins.bool | None = ...,
         requires_approval: _builtins.bool | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal[
-        "_enabled",
-        b"_enabled",
-        "_requires_approval",
-        b"_requires_approval",
-        "enabled",
-        b"enabled",
-        "requires_approval",
-        b"requires_approval",
-    ]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_enabled", b"_enabled", "_requires_approval", b"_requires_approval", "enabled", b"enabled", "requires_approval", b"requires_approval"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal[
-        "_enabled",
-        b"_enabled",
-        "_requires_approval",
-        b"_requires_approval",
-        "enabled",
-        b"enabled",
-        "name",
-        b"name",
-        "requires_approval",
-        b"requires_approval",
-    ]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_enabled", b"_enabled", "_requires_approval", b"_requires_approval", "enabled", b"enabled", "name", b"name", "requires_approval", b"requires_approval"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__enabled: _TypeAlias = _typing.Literal["enabled"]  # noqa: Y015
     _WhichOneofArgType__enabled: _TypeAlias = _typing.Literal["_enabled", b"_enabled"]  # noqa: Y015
     _WhichOneofReturnType__requires_approval: _TypeAlias = _typing.Literal["requires_approval"]  # noqa: Y015
-    _WhichOneofArgType__requires_approval: _TypeAlias = _typing.Literal[
-        "_requires_approval", b"_requires_approval"
-    ]  # noqa: Y015
+    _WhichOneofArgType__requires_approval: _TypeAlias = _typing.Literal["_requires_approval", b"_requires_approval"]  # noqa: Y015
     @_typing.overload
-    def WhichOneof(
-        self, oneof_group: _WhichOneofArgType__enabled
-    ) -> _WhichOneofReturnType__enabled | None: ...
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__enabled) -> _WhichOneofReturnType__enabled | None: ...
     @_typing.overload
-    def WhichOneof(
-        self, oneof_group: _WhichOneofArgType__requires_approval
-    ) -> _WhichOneofReturnType__requires_approval | None: ...
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__requires_approval) -> _WhichOneofReturnType__requires_approval | None: ...
 
 Global___UpdateExpertRequest: _TypeAlias = UpdateExpertRequest  # noqa: Y015
 
@@ -328,18 +283,7 @@ class Lesson(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal[
-        "capability",
-        b"capability",
-        "create_time",
-        b"create_time",
-        "id",
-        b"id",
-        "taught_by",
-        b"taught_by",
-        "text",
-        b"text",
-    ]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["capability", b"capability", "create_time", b"create_time", "id", b"id", "taught_by", b"taught_by", "text", b"text"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -523,24 +467,7 @@ class ListRunsRequest(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["before", b"before", "since", b"since"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal[
-        "before",
-        b"before",
-        "caller",
-        b"caller",
-        "expert",
-        b"expert",
-        "limit",
-        b"limit",
-        "route_reason",
-        b"route_reason",
-        "since",
-        b"since",
-        "status",
-        b"status",
-        "tier",
-        b"tier",
-    ]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["before", b"before", "caller", b"caller", "expert", b"expert", "limit", b"limit", "route_reason", b"route_reason", "since", b"since", "status", b"status", "tier", b"tier"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -654,18 +581,7 @@ class DecideRequest(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal[
-        "approval_id",
-        b"approval_id",
-        "comment",
-        b"comment",
-        "person",
-        b"person",
-        "run_id",
-        b"run_id",
-        "verdict",
-        b"verdict",
-    ]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval_id", b"approval_id", "comment", b"comment", "person", b"person", "run_id", b"run_id", "verdict", b"verdict"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -753,37 +669,9 @@ class Rollout(_message.Message):
         stage_start_time: _timestamp_pb2.Timestamp | None = ...,
         failed_versions: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal[
-        "candidate_tally",
-        b"candidate_tally",
-        "stable_tally",
-        b"stable_tally",
-        "stage_start_time",
-        b"stage_start_time",
-    ]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["candidate_tally", b"candidate_tally", "stable_tally", b"stable_tally", "stage_start_time", b"stage_start_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal[
-        "candidate",
-        b"candidate",
-        "candidate_tally",
-        b"candidate_tally",
-        "expert",
-        b"expert",
-        "failed_versions",
-        b"failed_versions",
-        "percent",
-        b"percent",
-        "reason",
-        b"reason",
-        "stable",
-        b"stable",
-        "stable_tally",
-        b"stable_tally",
-        "stage_start_time",
-        b"stage_start_time",
-        "state",
-        b"state",
-    ]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["candidate", b"candidate", "candidate_tally", b"candidate_tally", "expert", b"expert", "failed_versions", b"failed_versions", "percent", b"percent", "reason", b"reason", "stable", b"stable", "stable_tally", b"stable_tally", "stage_start_time", b"stage_start_time", "state", b"state"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -817,9 +705,7 @@ class Tally(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal[
-        "calls", b"calls", "cost", b"cost", "cost_squares", b"cost_squares", "failures", b"failures"
-    ]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["calls", b"calls", "cost", b"cost", "cost_squares", b"cost_squares", "failures", b"failures"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -892,22 +778,9 @@ class UpdateRolloutRequest(_message.Message):
         promote: _builtins.bool = ...,
         roll_back: _builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal[
-        "change", b"change", "percent", b"percent", "promote", b"promote", "roll_back", b"roll_back"
-    ]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["change", b"change", "percent", b"percent", "promote", b"promote", "roll_back", b"roll_back"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal[
-        "change",
-        b"change",
-        "expert",
-        b"expert",
-        "percent",
-        b"percent",
-        "promote",
-        b"promote",
-        "roll_back",
-        b"roll_back",
-    ]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["change", b"change", "expert", b"expert", "percent", b"percent", "promote", b"promote", "roll_back", b"roll_back"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_change: _TypeAlias = _typing.Literal["percent", "promote", "roll_back"]  # noqa: Y015
     _WhichOneofArgType_change: _TypeAlias = _typing.Literal["change", b"change"]  # noqa: Y015
