@@ -11,9 +11,8 @@ from statistics import median
 
 from grpc import StatusCode
 
-from expert_sdk import json_text
+from router_service.checks.answers import conform_answer
 from router_service.checks.mismatch import Mismatch
-from router_service.checks.rules import check_rules
 from router_service.conformance.caller import Caller, Sample
 from router_service.conformance.report import Doubt, Fault, NotChecked
 from router_service.runs.steps import Outcome
@@ -74,12 +73,18 @@ class CallChecks:
     async def schema(self) -> str:
         declared = 0
         for sample in self._samples():
+            reply, schema, rules = (
+                sample.reply,
+                sample.listing.output_schema,
+                sample.listing.card.answer_rules,
+            )
+            declared += bool(schema or rules) and not reply.result.needs_input
             try:
-                declared += _meets_its_terms(sample)
-            except (Mismatch, ValueError) as error:
+                conform_answer(reply.text, reply.result, schema, rules)
+            except Mismatch as mismatch:
                 raise Fault(
                     f"Given {sample.text!r:.100}, {sample.listing.card.name} gave an answer that the router "
-                    f"would refuse. {error.correction if isinstance(error, Mismatch) else error}",
+                    f"would refuse. {mismatch.correction}",
                     "Make the answer fit the card's output_schema and answer_rules, or correct those.",
                 ) from None
         if not declared:
@@ -168,21 +173,6 @@ class CallChecks:
         return (
             f"After a call {how}, it answered the next. Whether the work stopped does not show from outside."
         )
-
-
-def _meets_its_terms(sample: Sample) -> bool:
-    """False when the card sets none for this answer. Raises Mismatch or ValueError."""
-    text, result = sample.reply.text, sample.reply.result
-    schema, rules = sample.listing.output_schema, sample.listing.card.answer_rules
-    if result.data and (result.needs_input or not schema):
-        json_text.parse(result.data, "The data")
-    if result.needs_input:
-        return False
-    if schema:
-        schema.conform(result.data or text)
-    if rules:
-        check_rules(rules, text)
-    return bool(schema or rules)
 
 
 def _shows_its_room(sample: Sample) -> bool:

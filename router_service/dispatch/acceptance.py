@@ -3,10 +3,9 @@
 from opentelemetry import trace
 from opentelemetry.trace import Span
 
-from expert_sdk import json_text
 from expert_sdk.v1 import run_pb2 as pb
+from router_service.checks.answers import conform_answer
 from router_service.checks.mismatch import Mismatch
-from router_service.checks.rules import check_rules
 from router_service.dispatch.task import off_loop_if_large
 from router_service.dispatch.transport import Reply
 from router_service.model.advisor import Advisor
@@ -63,21 +62,11 @@ async def _judge(run: Run, task: str, expert: Expert, reply: Reply, advisor: Adv
 
 
 def _check_locally(expert: Expert, reply: Reply) -> None:
-    result, schema, rules = reply.result, expert.listing.output_schema, expert.card.answer_rules
+    schema, rules = expert.listing.output_schema, expert.card.answer_rules
     try:
-        if schema and not result.needs_input:
-            if result.data:
-                result.data = schema.conform(result.data)
-            else:
-                reply.text = result.data = schema.conform(reply.text)
-        elif result.data:
-            json_text.parse(result.data, "The data")
-        if rules and not result.needs_input:
-            check_rules(rules, reply.text)
+        reply.text = conform_answer(reply.text, reply.result, schema, rules)
     except Mismatch as mismatch:
         _refuse(reply, f"gave an answer that failed its checks: {mismatch.problem}", mismatch.correction)
-    except ValueError as error:
-        _refuse(reply, f"gave an answer that failed its checks: {error}", str(error))
 
 
 def _refuse(reply: Reply, problem: str, correction: str) -> None:
