@@ -26,7 +26,7 @@ def ask(
         float | None,
         typer.Option(min=0.001, max=86_400, metavar="SECONDS", help="The deadline. Default: the router's."),
     ] = None,
-    max_cost: Annotated[float | None, typer.Option(min=0, help="The most that the run may cost.")] = None,
+    max_cost: shared.MaxCost = None,
     budget: shared.Budget = None,
     plan: shared.Plan = None,
     serial: shared.Serial = False,

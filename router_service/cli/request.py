@@ -24,6 +24,7 @@ Expert = Annotated[str, typer.Option(metavar="NAME", help="Use this expert, with
 Serial = Annotated[bool, typer.Option("--serial", help="Run one step at a time.")]
 Critical = Annotated[bool, typer.Option("--critical", help="Have two experts answer each step, and compare.")]
 Budget = Annotated[int | None, typer.Option(min=1, max=64, help="The most steps and model calls.")]
+MaxCost = Annotated[float | None, typer.Option(min=0, help="The most that the run may cost.")]
 Plan = Annotated[Path | None, typer.Option(metavar="FILE", help="A plan of your own: a JSON list of steps.")]
 
 

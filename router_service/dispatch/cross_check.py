@@ -34,9 +34,8 @@ async def cross_check(
     async def opinion() -> Obtained:
         return await dispatcher.obtain(run, step, span, Search(rivals=rivals))
 
-    if lacking := _lacking(run, step, dispatcher.picker):
-        outcome = await dispatcher.obtain(run, step, span, Search())
-        return CrossChecked(outcome, f"It was not cross-checked, which takes {lacking}.", streamed=True)
+    if sentence := why_unchecked(run, step, dispatcher.picker):
+        return CrossChecked(await dispatcher.obtain(run, step, span, Search()), sentence, streamed=True)
     async with asyncio.TaskGroup() as group:
         tasks = [group.create_task(opinion()) for _ in range(2)]
     outcomes = [task.result() for task in tasks]
@@ -73,11 +72,12 @@ async def cross_check(
     return CrossChecked(strongest, f"{pair} disagreed.", dispute=json_text.dump(dispute))
 
 
-def _lacking(run: Run, step: Step, picker: Picker) -> str:
+def why_unchecked(run: Run, step: Step, picker: Picker) -> str:
+    """Empty if a cross-check can be tried."""
     if not run.reach_tier(pb.TIER_HIGH):
-        return "the high tier"
+        return "It was not cross-checked, which takes the high tier."
     if len(picker.usable(run, step, Search(rivals={}))) < 2:
-        return "two live idempotent experts that need no approval"
+        return "It was not cross-checked, which takes two live idempotent experts that need no approval."
     return ""
 
 

@@ -114,9 +114,7 @@ class Dispatcher:
                 budget.spend()
                 task.correction = reply.correction
                 left_waiting = pick if broken_off else left_waiting
-        return setback or setbacks.nobody_left(
-            run, step, [expert for versions in self.picker.known(run, step) for expert in versions]
-        )
+        return setback or setbacks.nobody_left(run, step, self.picker)
 
     async def _next(self, run: Run, step: Step, search: Search) -> Pick | Unanswered | None:
         """A pick with room, which must be used before the next wait. None when no expert is left."""

@@ -1,11 +1,11 @@
 """Why a step has no answer, in words for the caller."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from expert_sdk import wire
 from expert_sdk.v1.run_pb2 import Step
 from router_service.checks.mismatch import Mismatch
+from router_service.dispatch.picker import Picker
 from router_service.dispatch.transport import Reply
 from router_service.registry.snapshot import Expert
 from router_service.runs.run import Run
@@ -56,6 +56,8 @@ def of_reply(run: Run, expert: Expert, reply: Reply) -> Unanswered:
             return Unanswered(Problem.DECLINED, sentence)
         case Outcome.REFUSED_INPUT:
             return Unanswered(Problem.BAD_INPUT, sentence, reply.correction)
+        case Outcome.ERROR:
+            sentence += " Its own log should have the cause."
         case Outcome.TIMEOUT if run.time_left() < 0.01:
             return Unanswered(Problem.OUT_OF_TIME, sentence)
     return Unanswered(Problem.FAILED, sentence)
@@ -74,7 +76,8 @@ def no_room(expert: Expert) -> Unanswered:
     return Unanswered(Problem.BUSY, f"{expert.card.name} is at its max_concurrency, with a queue.")
 
 
-def nobody_left(run: Run, step: Step, known: Sequence[Expert]) -> Unanswered:
+def nobody_left(run: Run, step: Step, picker: Picker) -> Unanswered:
+    known = [expert for versions in picker.known(run, step) for expert in versions]
     if not known and not run.caller.may_use(step.capability):
         return Unanswered(Problem.NOT_ALLOWED, f"{run.caller.name} may not use {step.capability}.")
     switched_off = any(expert.leases and not expert.enabled for expert in known)

@@ -20,7 +20,7 @@ class Track:
         self.last_tried = float("-inf")
         self._outcomes: deque[bool] = deque(maxlen=CALLS_REMEMBERED)
         self._latencies: deque[float] = deque(maxlen=_LATENCIES_REMEMBERED)
-        self._successes = 0
+        self.successes = 0
 
     @property
     def calls(self) -> int:
@@ -28,7 +28,7 @@ class Track:
 
     @property
     def success_rate(self) -> float:
-        return (self._successes + _HEAD_START_CALLS) / (self.calls + _HEAD_START_CALLS)
+        return (self.successes + _HEAD_START_CALLS) / (self.calls + _HEAD_START_CALLS)
 
     def expected_seconds(self, declared_ms: int) -> float:
         """One slow call may be a cold start, so the card is believed until there are two."""
@@ -45,11 +45,11 @@ class Track:
         self.breaker.record(ok, now)
         if was_out and not self.breaker.tripped:  # It has recovered, and the outage is not held against it.
             self._outcomes.clear()
-            self._successes = 0
+            self.successes = 0
         if self.calls == CALLS_REMEMBERED:
-            self._successes -= self._outcomes[0]
+            self.successes -= self._outcomes[0]
         self._outcomes.append(ok)
-        self._successes += ok
+        self.successes += ok
         if seconds is not None:
             self._latencies.append(seconds)
             self.latency = median_low(self._latencies)

@@ -49,7 +49,7 @@ class Scheduler:
             while not (settler := settler_of(run.steps)):
                 if not run.journal and self._must_survive(run):
                     run.journal = Journal(run, self._database)
-                ready = _ready(run, busy=set(running.values()))
+                ready = ready_steps(run, busy=set(running.values()))
                 if len(ready) == 1 and not running:  # A chain is spared a task for each step.
                     await self.run_step(run, ready[0], parent)
                 else:
@@ -86,7 +86,7 @@ class Scheduler:
         )
 
 
-def _ready(run: Run, busy: set[str]) -> list[Step]:
+def ready_steps(run: Run, busy: set[str]) -> list[Step]:
     """The steps to start now, marked as running. Those that can never start are ended on the way."""
     ready: list[Step] = []
     # In dependency order, one pass also ends what depends on a step that has just been ended.

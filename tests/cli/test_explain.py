@@ -10,6 +10,10 @@ def test_it_shows_the_plan_and_the_losers(cli):
     assert re.search(r"^gardener +-?\d\.\d+ +\w", shown, re.MULTILINE)
 
 
+def test_it_says_what_a_limit_would_leave_undone(cli):
+    assert re.search(r"undone .*poem.*cost cap", cli("explain", COMPOUND, "--max-cost=0.001").stdout)
+
+
 def test_json_and_mermaid(cli):
     explanation = cli.json("explain", COMPOUND)
     assert [step["capability"] for step in explanation["steps"]] == ["weather", "poet"]

@@ -20,12 +20,27 @@ async def test_explain_says_what_ask_then_does_and_calls_nobody(cluster):
         (CHAIN, {"tier": "low"}),
         (NONSENSE, {}),
         (CHAIN, {"expert": "billing"}),
+        (CHAIN, {"budget": 1}),
+        (CHAIN, {"max_cost": 0.0015}),
+        (CHAIN, {"max_cost": 0, "serial": True}),
+        (REFUND, {"critical": True}),
+        (REFUND, {"plan": [{"expert": "billing", "task": f"Refund {n}"} for n in range(10)]}),
     ]
     explained = [await router.client.explain(text, **options) for text, options in requests]
     assert not anybody.tasks
 
     for explanation, (text, options) in zip(explained, requests, strict=True):
         assert outline(explanation) == outline(await router.client.ask(text, **options))
+
+
+async def test_explain_names_what_an_expert_that_is_down_would_leave_undone(cluster):
+    router = await start(cluster, card(echo, "writer"))
+    await (await serve(cluster, router, card(echo, "weather"))).stop()
+
+    explanation = await router.client.explain(CHAIN)
+
+    assert [step.problem_code for step in explanation.steps] == ["unavailable", "dependency"]
+    assert explanation.undone == (await router.client.ask(CHAIN)).undone
 
 
 async def test_explain_asks_no_language_model(cluster):
