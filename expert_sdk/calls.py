@@ -164,16 +164,19 @@ def _enum_name(field: str, choices: type[StrEnum], value: str) -> str:
 def _each(shape: type[Built], entries: Sequence[Any], field: str) -> list[Built]:
     if not all(isinstance(entry, PlannedStep | Turn | Mapping) for entry in entries):
         raise invalid(f"{field} must be a list of {shape.__name__} objects or of dicts.")
-    return [_build(shape, **(entry if isinstance(entry, Mapping) else asdict(entry))) for entry in entries]
+    return [
+        _build(shape, f"{field}[{position}].", **(entry if isinstance(entry, Mapping) else asdict(entry)))
+        for position, entry in enumerate(entries)
+    ]
 
 
-def _build(shape: type[Built], /, **fields: Any) -> Built:
+def _build(shape: type[Built], place: str = "", /, **fields: Any) -> Built:
     """Field by field, because protobuf's own errors do not say which one is wrong."""
-    message = shape()
+    message, known = shape(), shape.DESCRIPTOR.fields_by_name
     for name, value in fields.items():
-        descriptor: Any = shape.DESCRIPTOR.fields_by_name.get(name)
+        descriptor: Any = known.get(name)
         if descriptor is None:
-            raise invalid(f"{shape.__name__} has no field {name!r:.80}.")
+            raise invalid(f"{place}{name:.80} is not a field. The fields are {', '.join(known)}.")
         if value is None:
             continue
         try:
@@ -184,7 +187,10 @@ def _build(shape: type[Built], /, **fields: Any) -> Built:
             else:
                 message.MergeFrom(shape(**{name: value}))
         except UnicodeError:
-            raise invalid(f"{name} holds a lone surrogate, which is not Unicode text.") from None
+            raise invalid(f"{place}{name} holds a lone surrogate, which is not Unicode text.") from None
         except (TypeError, ValueError) as error:
-            raise invalid(f"{name} cannot take this {type(value).__name__}: {error!s:.120}.") from None
+            if descriptor.type == descriptor.TYPE_STRING:
+                kind = "a list of texts" if descriptor.is_repeated else "text"
+                raise invalid(f"{place}{name} must be {kind}, not {value!r:.80}.") from None
+            raise invalid(f"{place}{name} cannot take this {type(value).__name__}: {error!s:.120}.") from None
     return message

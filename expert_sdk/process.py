@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Unpack
 
+from expert_sdk import wire
 from expert_sdk.declaration import Expert
 from expert_sdk.errors import RouterError
 from expert_sdk.server import ExpertServer, ServerOptions
@@ -22,6 +23,7 @@ def serve(*experts: Expert[Any] | Iterable[Expert[Any]], **options: Unpack[Serve
     Inside a running event loop, use ExpertServer.
     """
     _log_to_stderr()
+    wire.quieten_grpc()
     listed = [each for given in experts for each in (given if isinstance(given, Iterable) else [given])]
     try:
         asyncio.run(_serve_until_signal(ExpertServer(listed, **options)))

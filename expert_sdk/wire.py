@@ -1,5 +1,7 @@
 """The parts of the contract that a .proto file cannot hold: metadata keys, sizes and connection options."""
 
+import os
+
 DEFAULT_ADDRESS = "localhost:50051"
 SECRET_KEY = "expert-secret"
 REFUSAL_KEY = "expert-refusal"
@@ -11,6 +13,11 @@ MAX_TASK_BYTES = 16 * 1024 * 1024
 MAX_EXPERT_ANSWER_BYTES = 8 * 1024 * 1024
 
 Options = list[tuple[str, int | str]]
+
+
+def quieten_grpc() -> None:
+    """For a process of our own, before its first channel. gRPC writes a line of its own for each failed handshake."""
+    os.environ.setdefault("GRPC_VERBOSITY", "ERROR")
 
 
 def server_options(max_receive_bytes: int) -> Options:

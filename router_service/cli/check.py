@@ -10,13 +10,12 @@ from typing import Annotated
 
 import typer
 
-from expert_sdk import json_text
 from expert_sdk.card import Card
 from router_service.cli.remote import AsJson
+from router_service.cli.request import read_json
 from router_service.cli.terminal import note, one_line, say, say_json
 from router_service.conformance.report import Line, Verdict
 from router_service.conformance.suite import Options, Report, check_expert
-from router_service.errors import SetupError
 
 _OUTPUT_LINES = 20
 
@@ -40,11 +39,8 @@ def check(
 
     Ends with status 1 if a check failed or could not be made.
     """
-    try:
-        if data:
-            json_text.parse(data, "--data")
-    except ValueError as problem:
-        raise SetupError(str(problem)) from None
+    if data:
+        read_json(data, "--data")
     show = (lambda line: None) if as_json else _show
     try:
         report = asyncio.run(

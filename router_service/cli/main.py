@@ -9,6 +9,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand, TyperGroup
 
+from expert_sdk import wire
 from expert_sdk.errors import RouterError
 from router_service.cli.terminal import note, one_line
 from router_service.errors import SetupError
@@ -91,11 +92,12 @@ def _check_arguments() -> None:
 def main() -> None:
     # By default ONNX Runtime collects telemetry, and leaves files for it in the home and temporary folders.
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    wire.quieten_grpc()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         _check_arguments()
         app(prog_name="expert-router")
-    except (SetupError, RouterError) as error:
+    except (SetupError, RouterError, OSError) as error:
         note(f"Error: {one_line(str(error))}")
         sys.exit(1)

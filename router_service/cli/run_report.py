@@ -17,11 +17,12 @@ NOT_COMPLETED = 3
 def show_outcome(
     answer: Answer, router: str | None, as_json: bool, output: AnswerOutput | None = None
 ) -> None:
-    """The text on standard output and the route on standard error, or all of it as JSON."""
+    """The text, or else the data, on standard output and the route on standard error; or all of it as JSON."""
     if as_json:
         say_json(answer)
     else:
-        (output or AnswerOutput()).finish(answer.text)
+        data_only = not answer.text and answer.data is not None
+        (output or AnswerOutput()).finish(inert_json(answer.data) if data_only else answer.text)
         note("\n".join(["", *_in_brief(answer, router)]))
 
 

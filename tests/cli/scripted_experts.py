@@ -32,6 +32,12 @@ async def echo(task):
     return Result(task.text, data={"data": task.data, "user": task.user, "turns": len(task.history)})
 
 
+@expert
+async def stock(task):
+    """Counts what is in the warehouse."""
+    return {"lamps": 4}
+
+
 @expert(idempotent=True)
 async def flaky(task):
     """Stumbles on its first try."""
@@ -55,4 +61,4 @@ async def gardener(task):
 
 
 if __name__ == "__main__":
-    serve(weather, poet, echo, flaky, payout, gardener)
+    serve(weather, poet, echo, stock, flaky, payout, gardener)

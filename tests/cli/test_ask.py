@@ -5,6 +5,7 @@ import signal
 import pytest
 
 from tests.cli.commands import ask_until
+from tests.support.certificates import Authority
 from tests.support.waiting import wait_until
 
 ERASE = "\x1b[J"
@@ -42,6 +43,30 @@ def test_a_pipe_and_a_file_get_the_answer_byte_for_byte(cli, tmp_path):
     with (tmp_path / "answer").open("wb") as file:
         cli.start("ask", HOSTILE, "--expert=echo", stdout=file).communicate()
     assert (tmp_path / "answer").read_bytes() == HOSTILE.encode()
+
+
+def test_an_answer_with_data_and_no_text_is_printed_as_json(cli):
+    assert json.loads(cli("ask", "hello", "--expert=stock").stdout) == {"lamps": 4}
+
+
+def test_output_that_cannot_be_written_gets_one_line(cli):
+    with (
+        open(__file__, "rb") as read_only,
+        cli.start("ask", "hi", "--expert=echo", stdout=read_only) as asking,
+    ):
+        [line] = asking.communicate()[1].decode().splitlines()
+    assert line.startswith("Error: ")
+    assert asking.returncode == 1
+
+
+def test_a_failed_tls_handshake_gets_one_line(cli, tmp_path, monkeypatch):
+    monkeypatch.setitem(cli.env, "EXPERT_ROUTER_TLS_CA", str(Authority(tmp_path).path))
+    assert "agree on TLS" in cli.error("ask", "hello")
+
+
+def test_a_mistake_in_a_plan_is_named_with_its_place(cli, tmp_path):
+    (tmp_path / "plan.json").write_text('[{"expert": "poet"}, {"expert": "echo", "after": [1]}]')
+    assert "plan[1].after must be a list of texts" in cli.error("ask", "hi", f"--plan={tmp_path}/plan.json")
 
 
 def test_a_terminal_gets_no_control_characters(cli):
