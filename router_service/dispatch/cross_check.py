@@ -82,5 +82,8 @@ def why_unchecked(run: Run, step: Step, picker: Picker) -> str:
 
 
 async def _agree(first: Answered, second: Answered) -> bool:
+    asking = [bool(answer.reply.result.needs_input) for answer in (first, second)]
+    if any(asking):  # A question confirms no answer, whatever text came before it.
+        return all(asking)
     one, other = ((answer.reply.text, answer.reply.result.data) for answer in (first, second))
     return await off_loop_if_large(sum(map(len, one + other)), lambda: agree(one, other))

@@ -1,5 +1,6 @@
 import pytest
 
+from expert_sdk import Result
 from tests.supervisor.scenes import REFUND, Script, ended, events_of, says, start, tried
 
 
@@ -96,3 +97,12 @@ async def test_a_limit_that_rules_out_a_second_opinion_is_kept(cluster, limit):
 
     assert (answer.status, tried(answer)) == ("partial", [("a", "ok")])
     assert "not cross-checked" in answer.text
+
+
+async def test_a_question_does_not_confirm_an_answer(cluster):
+    router = await start(cluster, *panel("Let me see.", Result("Let me see.", needs_input="Which one?")))
+
+    answer = await router.client.ask(REFUND, critical=True)
+
+    assert answer.status != "completed"
+    assert "agreed" not in answer.steps[0].cross_check.split()
