@@ -11,7 +11,7 @@ from typer.core import TyperCommand, TyperGroup
 
 from expert_sdk import wire
 from expert_sdk.errors import RouterError
-from router_service.cli.terminal import note, one_line
+from router_service.cli.terminal import note, one_line, say
 from router_service.errors import SetupError
 
 # For each command: its function or Typer group, as MODULE.NAME in this package, and a summary.
@@ -59,7 +59,7 @@ def _show_version(wanted: bool) -> None:
     if wanted:
         from importlib.metadata import version
 
-        print(f"expert-router {version('expert-router')}")
+        say(f"expert-router {version('expert-router')}")
         raise typer.Exit
 
 

@@ -1,4 +1,4 @@
-"""Runs the command as people do: as a process, with a pipe or a terminal."""
+"""Runs the command: in this process, which is quick, or as one of its own, where pipes and signals matter."""
 
 import fcntl
 import json
@@ -10,7 +10,13 @@ import subprocess
 import termios
 import threading
 from contextlib import suppress
+from types import SimpleNamespace
+from unittest.mock import patch
 
+import pytest
+from typer.testing import CliRunner
+
+from router_service.cli.main import main
 from tests.support.processes import COMMAND, clean_environment
 from tests.support.waiting import wait_until
 
@@ -18,6 +24,13 @@ from tests.support.waiting import wait_until
 def ask_until(gate):
     """A request whose answer stops after "Sunny, " until this file exists."""
     return ["ask", "hello", "--expert=weather", "--timeout=30", "--data", json.dumps(str(gate))]
+
+
+def _checked(status, stdout, stderr, expected):
+    done = SimpleNamespace(stdout=stdout.decode(), stderr=stderr.decode())
+    assert status == expected, done.stdout + done.stderr
+    assert "Traceback" not in done.stderr
+    return done
 
 
 class Cli:
@@ -28,11 +41,19 @@ class Cli:
         )
 
     def __call__(self, *arguments, status=0, stdin=b""):
-        done = subprocess.run([*COMMAND, *arguments], input=stdin, capture_output=True, env=self.env)
-        done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode()
-        assert done.returncode == status, done.stdout + done.stderr
-        assert "Traceback" not in done.stderr
-        return done
+        with (
+            patch.dict(os.environ, self.env, clear=True),
+            patch("sys.argv", ["expert-router", *map(os.fsdecode, arguments)]),
+            CliRunner().isolation(input=stdin) as (stdout, stderr, _),
+        ):
+            with pytest.raises(SystemExit) as ending:
+                main()
+            return _checked(ending.value.code or 0, stdout.getvalue(), stderr.getvalue(), status)
+
+    def piped(self, *arguments, status=0):
+        with self.start(*arguments) as process:
+            stdout, stderr = process.communicate()
+        return _checked(process.returncode, stdout, stderr, status)
 
     def json(self, *arguments, **options):
         return json.loads(self(*arguments, "--json", **options).stdout)

@@ -13,7 +13,7 @@ HOSTILE = "\x1b]0;title\x07[bold]粗体[/bold]\r\n\x9b2J end "
 
 
 def test_the_answer_goes_to_stdout_and_its_route_to_stderr(cli):
-    done = cli("ask", "Is it going to rain tomorrow?")
+    done = cli.piped("ask", "Is it going to rain tomorrow?")
     assert done.stdout == "Sunny, then showers."
     assert re.search(r"status +completed \(low tier", done.stderr)
     assert re.search(r"step 1 +weather: completed in", done.stderr)
@@ -39,7 +39,7 @@ def test_ctrl_c_cancels_the_run(cli, tmp_path):
 
 
 def test_a_pipe_and_a_file_get_the_answer_byte_for_byte(cli, tmp_path):
-    assert cli("ask", HOSTILE, "--expert=echo").stdout == HOSTILE
+    assert cli.piped("ask", HOSTILE, "--expert=echo").stdout == HOSTILE
     with (tmp_path / "answer").open("wb") as file:
         cli.start("ask", HOSTILE, "--expert=echo", stdout=file).communicate()
     assert (tmp_path / "answer").read_bytes() == HOSTILE.encode()
@@ -61,7 +61,8 @@ def test_output_that_cannot_be_written_gets_one_line(cli):
 
 def test_a_failed_tls_handshake_gets_one_line(cli, tmp_path, monkeypatch):
     monkeypatch.setitem(cli.env, "EXPERT_ROUTER_TLS_CA", str(Authority(tmp_path).path))
-    assert "agree on TLS" in cli.error("ask", "hello")
+    [line] = cli.piped("ask", "hello", status=1).stderr.splitlines()
+    assert "agree on TLS" in line
 
 
 def test_a_mistake_in_a_plan_is_named_with_its_place(cli, tmp_path):
@@ -81,7 +82,7 @@ def test_json_is_exact_and_yet_safe_for_a_terminal(cli):
 
 
 def test_a_retry_leaves_no_trace_in_a_pipe(cli):
-    assert cli("ask", "hello", "--expert=flaky").stdout == "The real answer"
+    assert cli.piped("ask", "hello", "--expert=flaky").stdout == "The real answer"
 
 
 def test_a_retry_is_erased_from_a_terminal(cli):
@@ -101,7 +102,7 @@ def test_several_steps_are_neither_mixed_nor_doubled(cli, tmp_path, after):
     plan = tmp_path / "plan.json"
     plan.write_text(json.dumps([{"expert": "poet"}, {"expert": "weather", "after": after}]), "utf-8-sig")
     expected = "Roses are red.\n\nSunny, then showers."
-    assert cli("ask", "both", f"--plan={plan}").stdout == expected
+    assert cli.piped("ask", "both", f"--plan={plan}").stdout == expected
     assert cli.in_terminal("ask", "both", f"--plan={plan}").rpartition(ERASE)[2] == expected + "\n"
 
 
@@ -143,6 +144,6 @@ def test_bad_input_gets_one_line(cli, arguments, stdin, cause):
 
 def test_asking_loads_nothing_of_the_server(cli, monkeypatch):
     monkeypatch.setitem(cli.env, "PYTHONPROFILEIMPORTTIME", "1")
-    loaded = set(re.findall(r"\| +(\w+)", cli("ask", "hello", "--expert=echo").stderr))
+    loaded = set(re.findall(r"\| +(\w+)", cli.piped("ask", "hello", "--expert=echo").stderr))
     assert "grpc" in loaded
     assert not {"numpy", "sqlalchemy", "langgraph", "rich", "onnxruntime"} & loaded

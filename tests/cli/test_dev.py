@@ -9,6 +9,7 @@ from tests.cli.commands import Cli, Dev, ask_until
 from tests.support.waiting import wait_until
 
 SCRIPTED = Path(__file__).with_name("scripted_experts.py")
+LIGHT = {"EXPERT_ROUTER_ENCODER": "none"}
 GREETER = """
 import os
 from expert_sdk import expert, serve
@@ -50,7 +51,7 @@ def test_ctrl_c_lets_a_call_finish_and_leaves_nothing_behind(tmp_path):
 
 def test_a_folder_runs_its_experts_and_those_that_die_are_reported(folder):
     (folder / "broken.py").write_text("serve(")
-    with Dev(folder) as dev:
+    with Dev(folder, **LIGHT) as dev:
         assert "SyntaxError" in dev.output
         assert "broken exited with status 1" in dev.output
         assert "Registered: greeter (1 of the files did not start)" in dev.output
@@ -63,7 +64,7 @@ def test_a_folder_runs_its_experts_and_those_that_die_are_reported(folder):
 
 @pytest.mark.skipif(not psutil.LINUX, reason="Only Linux tells a process that its parent has died.")
 def test_its_processes_stop_even_when_it_is_killed(folder):
-    with Dev(folder, TMPDIR=str(folder)) as dev:
+    with Dev(folder, TMPDIR=str(folder), **LIGHT) as dev:
         children = psutil.Process(dev.process.pid).children()
         dev.process.kill()
     assert len(children) == 2
@@ -73,7 +74,7 @@ def test_its_processes_stop_even_when_it_is_killed(folder):
 def test_a_taken_port_ends_it_with_the_cause(folder):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         address = f"127.0.0.1:{taken.getsockname()[1]}"
-        dev = Dev(folder, f"--listen={address}")
+        dev = Dev(folder, f"--listen={address}", **LIGHT)
         assert dev.wait() == 1
     assert address in dev.output
     assert "Traceback" not in dev.output
