@@ -44,6 +44,7 @@ engineering = expert(
         "The API returns a 500 error",
         "The dashboard is very slow today",
         "The site is down",
+        "Signing in gives an error page",
         "Export to CSV is broken",
         "上传文件时应用崩溃了",
         "页面打不开，一直报错",

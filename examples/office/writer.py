@@ -1,5 +1,6 @@
 """The writer: drafts an email or a note from what other experts found, a paragraph at a time."""
 
+import json
 import re
 from collections.abc import Iterator
 
@@ -52,7 +53,7 @@ def writer(task: Task) -> Iterator[str | Result]:
     opening, closing = frame(brief, topic, chinese)
     yield opening
     for finding in findings:
-        yield f"\n\n{finding.text}"
+        yield f"\n\n{finding.text or json.dumps(finding.data, ensure_ascii=False)}"
     yield closing
 
 

@@ -26,6 +26,7 @@ def helpdesk(database):
         ("You billed my card two times this month", "billing"),
         ("我想申请退款", "billing"),
         ("The mobile app freezes on startup", "engineering"),
+        ("The login page throws an error whenever I try to sign in", "engineering"),
         ("应用一打开就崩溃", "engineering"),
         ("I think my account was hacked", "security"),
         ("我的密码泄露了", "security"),

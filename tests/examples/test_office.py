@@ -1,3 +1,4 @@
+import importlib
 import sqlite3
 from contextlib import closing
 from datetime import date, timedelta
@@ -5,6 +6,8 @@ from datetime import date, timedelta
 import pytest
 
 from examples.office.periods import find_periods
+from expert_sdk import Finding
+from expert_sdk.testing import run_expert
 from tests.examples.running import EXAMPLES, route, running
 
 TODAY = date.today()
@@ -122,3 +125,9 @@ def test_the_writer_asks_when_it_has_nothing_to_say(office):
 )
 def test_periods(text, bounds):
     assert [period.bounds() for period in find_periods(text, date(2031, 2, 10))] == [bounds]
+
+
+def test_the_writer_keeps_a_finding_that_has_only_data(monkeypatch):
+    monkeypatch.syspath_prepend(EXAMPLES / "office")
+    writer = importlib.import_module("writer").writer
+    assert '"lamps": 4' in run_expert(writer, "Write a note", findings=[Finding(data={"lamps": 4})]).text
