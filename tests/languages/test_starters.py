@@ -86,6 +86,19 @@ async def test_text_streams_as_it_comes_and_an_errors_words_stay_in_the_log(
     assert failed.trace_id in process.output
 
 
+async def test_a_panic_in_go_fails_only_its_own_call(built, cluster, tmp_path):
+    command, router = built("go", slow=True), await cluster.router()
+    with Process(tmp_path, command, {"EXPERT_ROUTER_ADDRESS": router.address}) as process:
+        await asyncio.to_thread(process.wait_for, "Serving slow")
+        answers = await asyncio.gather(
+            *(router.client.ask(text, expert="slow") for text in ("Wait", "Panic"))
+        )
+        await asyncio.to_thread(process.stop)
+    assert [answer.status for answer in answers] == ["completed", "failed"]
+    assert "a private cause" in process.output
+    assert "a private cause" not in repr(answers)
+
+
 async def test_it_serves_through_the_router_continues_the_trace_and_leaves(
     command, language, cluster, tmp_path
 ):

@@ -9,6 +9,7 @@ import (
 	"log"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"strings"
 	"syscall"
 	"time"
@@ -103,7 +104,7 @@ func (expert *instance) Execute(task *pb.ExecuteRequest, stream pb.ExpertService
 	}
 	ctx, span := startSpan(stream.Context(), expert.tracer, task)
 	defer func() { endSpan(span, status.Code(err)) }()
-	result, err := expert.work(ctx, task, func(text string) error {
+	result, err := expert.work.recovering(ctx, task, func(text string) error {
 		return stream.Send(&pb.ExecuteResponse{Piece: &pb.ExecuteResponse_Text{Text: text}})
 	})
 	switch _, isStatus := status.FromError(err); {
@@ -116,6 +117,16 @@ func (expert *instance) Execute(task *pb.ExecuteRequest, stream pb.ExpertService
 		return err
 	}
 	return stream.Send(&pb.ExecuteResponse{Piece: &pb.ExecuteResponse_Result{Result: result}})
+}
+
+// recovering makes a panic one call's error. In grpc-go it would end the process, and every other call.
+func (work Work) recovering(ctx context.Context, task *pb.ExecuteRequest, say func(string) error) (_ *pb.Result, err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
+		}
+	}()
+	return work(ctx, task, say)
 }
 
 func header(ctx context.Context, name string) string {

@@ -16,6 +16,9 @@ func main() {
 		if task.Text == "Fail" {
 			return nil, errors.New("a private cause")
 		}
+		if task.Text == "Panic" {
+			panic("a private cause")
+		}
 		say("Waiting. ")
 		select {
 		case <-ctx.Done():
