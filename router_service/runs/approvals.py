@@ -54,8 +54,8 @@ def approved_calls(step: Step) -> list[Approval]:
 
 def decide(
     answer: Answer, approval_id: str, verdict: pb.Verdict.ValueType, by: str, comment: str, now: float
-) -> None:
-    """Raises the specific refusal for an unknown, late or repeated decision."""
+) -> Step:
+    """Returns the step in question. Raises the specific refusal for an unknown, late or repeated decision."""
     step, approval = _named(answer, approval_id)
     if approval.verdict == pb.VERDICT_EXPIRED or (not approval.verdict and now >= _expiry(approval)):
         raise WrongState(f"The approval {approval.id} expired at {approval.expire_time.ToJsonString()}.")
@@ -68,6 +68,7 @@ def decide(
         raise WrongState(f"The run is {status_name(answer.status)}, not awaiting approval.{hint}")
     approval.decided_by, approval.comment = by, comment
     _apply(step, approval, verdict, now)
+    return step
 
 
 def is_too_early(answer: Answer, approval_id: str) -> bool:

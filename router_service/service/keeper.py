@@ -12,10 +12,12 @@ from opentelemetry.trace import Link, Tracer
 
 from expert_sdk import tracing
 from expert_sdk.v1 import run_pb2 as pb
-from expert_sdk.v1.run_pb2 import Answer
+from expert_sdk.v1.run_pb2 import Answer, Step
 from router_service.access.admission import Admission
 from router_service.access.identity import Identities
 from router_service.dispatch.performer import ask_to_retry
+from router_service.dispatch.picker import Picker
+from router_service.registry.registry import Registry
 from router_service.runs import approvals, records
 from router_service.runs.journal import Journal, new_fence, renewal_due
 from router_service.runs.run import Run
@@ -40,6 +42,8 @@ class Keeper:
         tracer: Tracer,
         identities: Identities,
         admission: Admission,
+        registry: Registry,
+        picker: Picker,
         runner: Runner,
         database: Database,
     ) -> None:
@@ -47,9 +51,13 @@ class Keeper:
         self._tracer = tracer
         self._identities = identities
         self._admission = admission
+        self._registry = registry
+        self._picker = picker
         self._runner = runner
         self._database = database
         self._last_tick = time.monotonic()
+        self._started = time.time()
+        self._seconds_up = 0.0
         self._silences: dict[Overdue, float] = {}
 
     async def tick(self) -> None:
@@ -61,10 +69,15 @@ class Keeper:
         now, beat = time.monotonic(), self._settings.heartbeat_seconds
         passed, self._last_tick = min(now - self._last_tick, beat), now
         silences = {run: before.get(run, -passed) + passed for run in overdue}
+        self._seconds_up += passed
+        awaits_experts = (
+            self._seconds_up < self._settings.lease_seconds and not self._has_heard_every_expert()
+        )
         free = [
             run
             for run, silence in silences.items()
             if run.id not in self._runner.active
+            and not (awaits_experts and run.status == pb.STATUS_RUNNING)
             and (not _has_owner(run) or silence >= self._settings.lease_seconds - beat)
         ]
         for run in free[:_CLAIMS_A_TICK]:
@@ -97,6 +110,21 @@ class Keeper:
         if claimed:
             self._runner.spawn(self._resume(found, fence))
         return as_claimed
+
+    def has_expert_for(self, step: Step) -> bool:
+        experts = self._registry.snapshot.experts
+        return any(
+            expert.leases and expert.enabled
+            for name in self._picker.names(step)
+            for expert in experts.get(name, ())
+        )
+
+    def _has_heard_every_expert(self) -> bool:
+        """Experts may have stopped along with the router. A run that was taken up before their return would fail."""
+        return all(
+            any(lease.seen >= self._started for expert in versions for lease in expert.leases)
+            for versions in self._registry.snapshot.experts.values()
+        )
 
     async def _renew_own(self) -> None:
         owned = {

@@ -41,7 +41,7 @@ from router_service.service.retention import apply_retention, retention_interval
 from router_service.service.run_desk import RunDesk
 from router_service.service.runner import Runner
 from router_service.service.statistics import WRITE_SECONDS, Statistics
-from router_service.service.webhook import notify_due
+from router_service.service.webhook import notify_due, webhook_client
 from router_service.settings import Settings
 from router_service.store.callers import feedback_totals
 from router_service.store.database import Database
@@ -99,7 +99,16 @@ class Router:
         self.runner = Runner(scheduler, supervisor, self.memory, self._recorder, database)
         self.statistics = Statistics(database)
         self.runner.observers.append(self.statistics.observe)
-        self._keeper = Keeper(settings, tracer, self.identities, self.admission, self.runner, database)
+        self._keeper = Keeper(
+            settings,
+            tracer,
+            self.identities,
+            self.admission,
+            self.registry,
+            self.picker,
+            self.runner,
+            database,
+        )
         self.asking = Asking(
             settings, tracer, self.admission, self.registry, self.picker, self.memory, self.runner, database
         )
@@ -175,7 +184,7 @@ class Router:
             retention_interval(settings), partial(apply_retention, settings, self.database, self._checkpoints)
         )
         if settings.webhook_url:
-            yield self._notify()
+            yield self._notify(webhook_client())
 
     async def _sync(self) -> None:
         await self._sharing.sync()
@@ -191,8 +200,8 @@ class Router:
         self.picker.forget_departed()
         await self.instances.sweep()
 
-    async def _notify(self) -> None:
-        async with httpx.AsyncClient() as client:
+    async def _notify(self, client: httpx.AsyncClient) -> None:
+        async with client:
             await every(self._tick_seconds, partial(notify_due, self.settings, client, self.database))
 
 

@@ -1,6 +1,7 @@
 """Everything that is done to a run after it has been asked: read, watch, cancel, decide, rate, list and replay."""
 
 import asyncio
+import math
 import time
 from collections.abc import Awaitable, Callable
 
@@ -27,6 +28,7 @@ from router_service.store import runs as stored
 from router_service.store.callers import add_feedback
 from router_service.store.database import Database
 from router_service.store.runs import StoredRun
+from router_service.store.tables import seconds_of
 
 MAX_WATCHERS = 512
 MAX_LISTED = 1_000
@@ -60,11 +62,10 @@ class RunDesk:
         # One that has just ended or paused is shown once it is stored, so that what is shown can be acted on.
         if run and not (run.journal and run.journal.lost) and reader.may_see(run.caller.name):
             if run.answer.status == pb.STATUS_RUNNING:
-                run.stamp_duration()
-                return copy_of(run.answer)
+                return _timed(copy_of(run.answer))
             while self._runner.active.get(run_id) is run:  # noqa: ASYNC110
                 await asyncio.sleep(0.005)
-        return (await self._load(run_id, reader)).answer
+        return _timed((await self._load(run_id, reader)).answer)
 
     async def watch(
         self, run_id: str, reader: Identity, deliver: Callable[[Answer], Awaitable[None]]
@@ -107,7 +108,14 @@ class RunDesk:
         by = f"{request.person} (as {operator.name})" if request.person else operator.name
 
         def decide_in(answer: Answer) -> None:
-            approvals.decide(answer, request.approval_id, request.verdict, by, request.comment, time.time())
+            step = approvals.decide(
+                answer, request.approval_id, request.verdict, by, request.comment, time.time()
+            )
+            if step.status == pb.STEP_STATUS_PENDING and not self._keeper.has_expert_for(step):
+                raise WrongState(
+                    f"{step.expert or step.capability} is down or switched off, so the step would fail. "
+                    "It still waits: approve it when the expert is back, or reject it."
+                )
 
         def apply(found: StoredRun) -> bool:
             decide_in(found.answer)
@@ -148,7 +156,12 @@ class RunDesk:
         for field in ("expert", "caller", "route_reason"):
             check_id(field, getattr(request, field))
         await self._recorder.flush()
-        return await self._database.read(stored.search, request, request.limit or 50)
+        found: list[Answer] = []
+        before: float | None = seconds_of(request.before) if request.HasField("before") else math.inf
+        while before is not None and (room := (request.limit or 50) - len(found)):
+            more, before = await self._database.read(stored.search, request, before, room)
+            found += more
+        return [_timed(answer) for answer in found]
 
     async def replay(self, run_id: str, call: Call) -> ReplayRunResponse:
         check_id("run_id", run_id, required=True)
@@ -188,6 +201,13 @@ class RunDesk:
         if not found:
             raise _no_such_run(run_id)
         return found
+
+
+def _timed(answer: Answer) -> Answer:
+    """A run that is still going has taken the time until now, whenever it was last stored."""
+    if answer.status == pb.STATUS_RUNNING:
+        answer.duration.FromNanoseconds(max(0, time.time_ns() - answer.start_time.ToNanoseconds()))
+    return answer
 
 
 def _progress(answer: Answer) -> object:

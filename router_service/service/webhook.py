@@ -8,6 +8,7 @@ from typing import Any
 import httpx
 
 from expert_sdk.v1 import run_pb2 as pb
+from router_service.errors import SetupError
 from router_service.runs.approvals import open_approvals
 from router_service.settings import Settings
 from router_service.store import runs as stored
@@ -18,6 +19,16 @@ log = logging.getLogger(__name__)
 _TIMEOUT_SECONDS = 5
 _LONGEST_WAIT_SECONDS = 600
 _AT_ONCE = 20
+
+
+def webhook_client() -> httpx.AsyncClient:
+    try:
+        return httpx.AsyncClient()
+    except (ImportError, OSError, ValueError):
+        raise SetupError(
+            "The webhook cannot be called. Check that HTTPS_PROXY, HTTP_PROXY and ALL_PROXY name HTTP proxies, "
+            "and SSL_CERT_FILE a file of certificates."
+        ) from None
 
 
 async def notify_due(settings: Settings, client: httpx.AsyncClient, database: Database) -> None:

@@ -178,6 +178,8 @@ def _parse(text: str) -> URL:
         url = URL.create("")
     if url.drivername == "sqlite" and url.database not in (None, "", ":memory:"):
         return url
+    if "@" in (url.host or ""):  # The rest of the password would be shown as the host.
+        raise SetupError("Bad setting store: write an @ in the password as %40.")
     if url.drivername in ("postgresql", "postgres"):
         return url.set(drivername="postgresql")
     raise SetupError("Bad setting store: write sqlite:///FILE or postgresql://USER:PASSWORD@HOST/DATABASE.")

@@ -20,6 +20,7 @@ AT_ONCE = 0.0  # as a run's `due`: any router may take it up without waiting
 
 _DELETES_A_BATCH = 2_000
 _MOST_OVERDUE = 10_000
+_RUNS_A_SEARCH = 20_000
 _FIRST_PAUSE_SECONDS = 600
 _COUNTED = {"preserve_rowcount": True}
 _OWNED = update(runs).where(runs.c.id == bindparam("run"), runs.c.fence == bindparam("held"))
@@ -164,19 +165,30 @@ def reschedule_notification(connection: Connection, id: str, claimed_until: floa
     )
 
 
-def search(connection: Connection, wanted: ListRunsRequest, limit: int) -> list[Answer]:
-    query = select(runs.c.summary).order_by(runs.c.started.desc()).limit(limit)
-    for field in ("status", "tier", "caller", "route_reason"):
-        if value := getattr(wanted, field):
-            query = query.where(runs.c[field] == value)
+def search(
+    connection: Connection, wanted: ListRunsRequest, before: float, limit: int
+) -> tuple[list[Answer], float | None]:
+    """Newest first, among one stretch of runs. Also gives the `before` of the next stretch, if there is one.
+
+    Only time and status have an index, as each index slows the writing of every run. One query over all runs
+    could outlast a transaction's time, and be taken for an outage.
+    """
+    query = select(runs.c.started).where(runs.c.started < before).order_by(runs.c.started.desc())
+    if wanted.status:
+        query = query.where(runs.c.status == wanted.status)
+    since = seconds_of(wanted.since)
+    filters = [
+        runs.c[field] == value
+        for field in ("tier", "caller", "route_reason")
+        if (value := getattr(wanted, field))
+    ]
     if wanted.expert:
         # Not LIKE, which ignores case on SQLite alone.
-        query = query.where(func.replace(runs.c.experts, f" {wanted.expert} ", "") != runs.c.experts)
-    if wanted.HasField("since"):
-        query = query.where(runs.c.started >= seconds_of(wanted.since))
-    if wanted.HasField("before"):
-        query = query.where(runs.c.started < seconds_of(wanted.before))
-    return [Answer.FromString(summary) for summary in connection.scalars(query)]
+        filters.append(func.replace(runs.c.experts, f" {wanted.expert} ", "") != runs.c.experts)
+    oldest = query.where(runs.c.started >= since).offset(_RUNS_A_SEARCH - 1).limit(1)
+    edge = connection.scalar(oldest) if filters else None
+    query = query.with_only_columns(runs.c.summary).where(runs.c.started >= (edge or since), *filters)
+    return [Answer.FromString(summary) for summary in connection.scalars(query.limit(limit))], edge
 
 
 def retention_cutoff(connection: Connection, not_before: float, most: int) -> float:

@@ -117,7 +117,8 @@ runs = Table(
     Index("runs_started", "started"),
     Index("runs_status", "status", "started"),
     _where_set("runs", "request_key", unique=True),
-    _where_set("runs", "text_expires"),
+    # Retention finds both the text that has expired and the oldest runs that have none.
+    Index("runs_text_expires", "text_expires", "started"),
     _where_set("runs", "due"),
     _where_set("runs", "notify_due"),
 )

@@ -131,6 +131,21 @@ async def test_an_approval_does_not_pass_to_another_expert(cluster):
     assert (open_approval(await until_paused(router, paused.run_id)).expert, other.tasks) == ("other", [])
 
 
+async def test_an_approval_is_not_used_up_while_its_expert_is_down(cluster):
+    router, billing = await cluster.router(), Worker("billing", requires_approval=True)
+    instance = await serve(cluster, router, billing)
+    paused, unwanted = await router.client.ask(REFUND), await router.client.ask(REFUND)
+    await instance.stop()
+
+    code, message = await refusal(router.client.approve(paused.run_id))
+    assert code == "FAILED_PRECONDITION" and "billing is down" in message
+    await router.client.reject(unwanted.run_id)
+
+    await serve(cluster, router, billing)
+    await router.client.approve(paused.run_id)
+    assert ((await until_ended(router, paused.run_id)).status, len(billing.tasks)) == ("completed", 1)
+
+
 async def test_a_rejection_skips_the_step_and_its_dependents_only(cluster):
     router, billing, writer = (
         await cluster.router(),

@@ -1,6 +1,9 @@
 import asyncio
 from contextlib import aclosing
 
+import pytest
+
+from tests.support.cluster import card, echo
 from tests.support.durable import Worker, chain, refusal, serve, until_ended, until_paused, until_routable
 from tests.support.waiting import eventually
 
@@ -20,6 +23,7 @@ async def test_a_detached_run_can_be_read_and_watched_on_either_replica(cluster_
     for router in (here, there):
         midway = await router.client.get_run(started.run_id)
         assert [step.status for step in midway.steps] == ["completed", "running"]
+        assert (await router.client.get_run(started.run_id)).duration > midway.duration
     async with aclosing(there.client.watch_run(started.run_id)) as changes:
         assert (await anext(changes)).status == "running"
         writer.let_go()
@@ -116,3 +120,22 @@ async def test_a_stopping_router_hands_its_runs_on_without_waiting_for_a_lease(c
     assert (await until_paused(there, (await waiting).run_id)).steps[1].status == "unknown"
     assert (len(done.tasks), len(payment.tasks)) == (2, 1)
     assert lookup.keys == [f"{repeatable.run_id}/2"] * 2
+
+
+@pytest.mark.parametrize(("returns", "status"), [(True, "completed"), (False, "failed")])
+async def test_a_router_that_restarts_before_its_experts_gives_them_a_lease_to_return(
+    cluster, returns, status
+):
+    first, lookup = await cluster.router(drain_seconds=0.1), Worker("lookup", held=True, idempotent=True)
+    instance = await serve(cluster, first, lookup)
+    started = await first.client.ask("Go", expert="lookup", detach=True)
+    await lookup.called()
+    await first.stop()
+    await instance.stop()
+
+    second = await cluster.router(heartbeat_seconds=60 if returns else 0.2)
+    if returns:
+        await asyncio.sleep(1)  # Several of the router's looks for runs to take up.
+        await cluster.serve(second, card(echo, "lookup", idempotent=True))
+
+    assert (await until_ended(second, started.run_id)).status == status

@@ -118,7 +118,9 @@ async def test_a_recorded_run_keeps_its_text_and_is_replayed_against_todays_card
         await router.admin.ReplayRun(ReplayRunRequest(run_id=plain.run_id))
 
 
-async def test_runs_are_filtered_and_paged(cluster_on_each_store):
+@pytest.mark.parametrize("runs_a_query", [1, 20_000])
+async def test_runs_are_filtered_and_paged(cluster_on_each_store, monkeypatch, runs_a_query):
+    monkeypatch.setattr("router_service.store.runs._RUNS_A_SEARCH", runs_a_query)
     router = await cluster_on_each_store.router()
     await serve(cluster_on_each_store, router, Worker("billing"), Worker("bill", requires_approval=True))
     low = (await router.client.ask("Refund invoice 1042")).run_id
@@ -136,6 +138,9 @@ async def test_runs_are_filtered_and_paged(cluster_on_each_store):
         ({"expert": "%"}, []),
         ({"caller": "somebody"}, []),
         ({"route_reason": "named_expert", "expert": "billing"}, [high]),
+        ({"caller": "local", "limit": 2}, [paused, high]),
+        ({"caller": "local", "status": pb.STATUS_COMPLETED}, [high, low]),
+        ({"caller": "local", "since": middle}, [paused, high]),
         ({"since": middle}, [paused, high]),
         ({"before": middle}, [low]),
     ]:

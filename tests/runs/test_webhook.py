@@ -6,6 +6,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 from sqlalchemy import text
 
+from router_service.errors import SetupError
 from tests.support.durable import Worker, serve, until_ended
 from tests.support.waiting import eventually
 
@@ -85,3 +86,10 @@ async def test_an_undelivered_notice_survives_a_restart_and_stops_with_the_decis
 
     await until_ended(second, paused.run_id)
     assert await nothing_is_due(second)
+
+
+async def test_a_webhook_that_could_never_be_called_stops_the_start(cluster, hook, monkeypatch, tmp_path):
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "absent.pem"))
+
+    with pytest.raises(SetupError, match="SSL_CERT_FILE"):
+        await cluster.router(webhook_url=hook.url)

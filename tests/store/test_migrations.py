@@ -74,3 +74,9 @@ def test_an_unreachable_server_is_named_without_its_password():
     with pytest.raises(SetupError, match="Cannot open the store postgresql://router") as refused:
         open_store(f"postgresql://router:opensesame@127.0.0.1:{free_port()}/router")
     assert "opensesame" not in str(refused.value)
+
+
+def test_a_password_with_a_bare_at_sign_is_refused_without_showing_part_of_it():
+    with pytest.raises(SetupError, match="%40") as refused:
+        Database("postgresql://router:open@sesame@127.0.0.1/router")
+    assert "sesame" not in str(refused.value)

@@ -1,9 +1,13 @@
 import asyncio
+import math
+from contextlib import closing
 
 from expert_sdk.v1 import run_pb2 as pb
 from expert_sdk.v1.admin_pb2 import ListRunsRequest
 from router_service.runs import records
 from router_service.store import runs
+from router_service.store.database import Database
+from router_service.store.migrate import migrate
 
 
 def columns(id, status=pb.STATUS_RUNNING, **more):
@@ -108,5 +112,20 @@ async def test_retention_keeps_the_size_level(database):
         sizes.append(size())
 
     assert max(sizes) < 1.25 * max(sizes[:3])
-    assert len(await database.read(runs.search, ListRunsRequest(), 1_000)) == 501
+    left, _ = await database.read(runs.search, ListRunsRequest(), math.inf, 1_000)
+    assert len(left) == 501
     assert await database.read(runs.load, "paused")
+
+
+def test_retention_does_not_read_through_the_runs_whose_text_is_still_kept(tmp_path):
+    kept = new_row("", status=pb.STATUS_COMPLETED, due=None, text_expires=99.0)
+    with closing(Database(f"sqlite:///{tmp_path}/router.db")) as database:
+        migrate(database)
+        with database.engine.begin() as connection:
+            runs.add_summaries(connection, [kept | {"id": str(number)} for number in range(2_000)])
+            thousands_of_operations = []
+            connection.connection.set_progress_handler(lambda: thousands_of_operations.append(1), 1_000)
+
+            runs.drop_old(connection, now=50, started_before=50)
+
+    assert not thousands_of_operations

@@ -118,14 +118,7 @@ def upgrade() -> None:
     )
     op.create_index("runs_started", "runs", ["started"], unique=False)
     op.create_index("runs_status", "runs", ["status", "started"], unique=False)
-    op.create_index(
-        "runs_text_expires",
-        "runs",
-        ["text_expires"],
-        unique=False,
-        sqlite_where=sa.text("text_expires IS NOT NULL"),
-        postgresql_where=sa.text("text_expires IS NOT NULL"),
-    )
+    op.create_index("runs_text_expires", "runs", ["text_expires", "started"], unique=False)
     op.create_table(
         "statistics",
         sa.Column("width", sa.Integer(), nullable=False),
