@@ -64,10 +64,9 @@ class Deployment(AsyncExitStack):
     async def start(self):
         self.postgres = self.enter_context(Postgres())
         self.store = self.postgres.new_database()
-        with psycopg.connect(self.store, autocommit=True) as connection:
-            # Vacuuming has to keep pace with retention, which is far shorter here than in real use.
-            connection.execute("ALTER SYSTEM SET autovacuum_naptime = '5s'")
-            connection.execute("SELECT pg_reload_conf()")
+        # Vacuuming has to keep pace with retention, which is far shorter here than in real use.
+        self.execute("ALTER SYSTEM SET autovacuum_naptime = '5s'")
+        self.execute("SELECT pg_reload_conf()")
         self.langsmith = await self.enter_async_context(OpenAIServer())
         self.collector = self.enter_context(Collector())
         self.routers = [await self._router(f"127.0.0.1:{free_port()}") for _ in range(2)]
@@ -84,6 +83,10 @@ class Deployment(AsyncExitStack):
     def any_router(self, random):
         """Like a load balancer that is slow to notice: a router that is down still gets some calls."""
         return random.choices(self.routers, [5 if router.is_up else 1 for router in self.routers])[0]
+
+    def execute(self, statement):
+        with psycopg.connect(self.store, autocommit=True) as connection:
+            connection.execute(statement)
 
     def entries(self):
         return [json.loads(line) for line in self.ledger.read_text().splitlines()]

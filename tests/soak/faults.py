@@ -30,10 +30,12 @@ async def roll(seat, _):
     await seat.fill()
 
 
-async def restart(postgres, seconds):
-    await asyncio.to_thread(postgres.stop)
+async def restart(deployment, seconds):
+    # A crash forgets which pages were freed since the last checkpoint. With crashes this close, indexes would grow.
+    await asyncio.to_thread(deployment.execute, "CHECKPOINT")
+    await asyncio.to_thread(deployment.postgres.stop)
     await asyncio.sleep(seconds / 2)
-    await asyncio.to_thread(postgres.start)
+    await asyncio.to_thread(deployment.postgres.start)
 
 
 async def inflict_faults(deployment, seed, until):
@@ -43,7 +45,7 @@ async def inflict_faults(deployment, seed, until):
         "router kills": [partial(kill, other)],
         "router freezes": [partial(freeze, other), partial(freeze, steady)],
         "router rolls": [partial(roll, other)],
-        "database restarts": [partial(restart, deployment.postgres)],
+        "database restarts": [partial(restart, deployment)],
     }
     on_experts = {
         f"expert {fault.__name__}s": [partial(fault, seat) for seat in deployment.experts]

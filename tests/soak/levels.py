@@ -23,6 +23,8 @@ _UNDER_LOAD = {
     "database, MB": (0.1, 0),
     "database, rows": (0.2, 0),
 }
+# Shown and not judged: the dashboard's counts are kept for up to a week, whatever the retention settings.
+_STATISTICS = "statistics, MB"
 # How far the end may lie above the start, with no load. The store's pools open connections as they need them.
 _AT_REST = {"tasks": 0, "descriptors": 13}
 
@@ -63,7 +65,7 @@ class Levels:
     def lines(self, seconds):
         judged = "" if seconds >= SHORTEST_SECONDS else f" (judged only from {SHORTEST_SECONDS} s)"
         yield f"Medians of each third{judged}:"
-        for name in _UNDER_LOAD:
+        for name in [*_UNDER_LOAD, _STATISTICS]:
             at_rest = f"   at rest {self._start[name]}, then {self._end[name]}" if name in _AT_REST else ""
             yield f"  {name:<15}{''.join(f'{value:>9.1f}' for value in self._thirds(name))}{at_rest}"
 
@@ -86,8 +88,8 @@ class Levels:
 
     def _of_database(self):
         with psycopg.connect(self._deployment.store, autocommit=True) as connection:
-            tables = connection.execute(
-                "SELECT relname, pg_total_relation_size(relid) FROM pg_stat_user_tables"
-            ).fetchall()
-            rows = sum(connection.execute(f"SELECT count(*) FROM {name}").fetchone()[0] for name, _ in tables)
-        return {"database, MB": sum(size for _, size in tables) / 1e6, "database, rows": rows}
+            query = "SELECT relname, pg_total_relation_size(relid) / 1e6::float FROM pg_stat_user_tables"
+            sizes = dict(connection.execute(query).fetchall())
+            apart = {_STATISTICS: sizes.pop("statistics")}
+            rows = sum(connection.execute(f"SELECT count(*) FROM {name}").fetchone()[0] for name in sizes)
+        return {"database, MB": sum(sizes.values()), "database, rows": rows} | apart

@@ -25,7 +25,8 @@ class Report:
 
     def __str__(self):
         verdict = f"{len(self.breaches)} breaches:" if self.breaches else "No breach."
-        return "\n".join([*self.lines, verdict, *self.breaches[:_BREACHES_SHOWN]])
+        shown = Counter(self.breaches).most_common(_BREACHES_SHOWN)
+        return "\n".join([*self.lines, verdict, *(f"{count:>4} {breach}" for breach, count in shown)])
 
 
 async def soak(folder, seconds, seed, encoder="none"):
