@@ -627,6 +627,7 @@ class Rollout(_message.Message):
     CANDIDATE_TALLY_FIELD_NUMBER: _builtins.int
     STAGE_START_TIME_FIELD_NUMBER: _builtins.int
     FAILED_VERSIONS_FIELD_NUMBER: _builtins.int
+    STABLE_INSTANCES_FIELD_NUMBER: _builtins.int
     expert: _builtins.str
     """The expert's name."""
     stable: _builtins.str
@@ -639,6 +640,8 @@ class Rollout(_message.Message):
     """"rolling", "held" (at an operator's share), "promoted" or "rolled_back"."""
     reason: _builtins.str
     """Why, as a sentence."""
+    stable_instances: _builtins.int
+    """The most instances that the stable version has had since the rollout began."""
     @_builtins.property
     def stable_tally(self) -> Global___Tally:
         """The stable version's calls since the rollout began."""
@@ -668,10 +671,11 @@ class Rollout(_message.Message):
         candidate_tally: Global___Tally | None = ...,
         stage_start_time: _timestamp_pb2.Timestamp | None = ...,
         failed_versions: _abc.Iterable[_builtins.str] | None = ...,
+        stable_instances: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["candidate_tally", b"candidate_tally", "stable_tally", b"stable_tally", "stage_start_time", b"stage_start_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["candidate", b"candidate", "candidate_tally", b"candidate_tally", "expert", b"expert", "failed_versions", b"failed_versions", "percent", b"percent", "reason", b"reason", "stable", b"stable", "stable_tally", b"stable_tally", "stage_start_time", b"stage_start_time", "state", b"state"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["candidate", b"candidate", "candidate_tally", b"candidate_tally", "expert", b"expert", "failed_versions", b"failed_versions", "percent", b"percent", "reason", b"reason", "stable", b"stable", "stable_instances", b"stable_instances", "stable_tally", b"stable_tally", "stage_start_time", b"stage_start_time", "state", b"state"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -93,14 +93,14 @@ class AdminServicer(Servicer):
     async def UpdateExpert(
         self, request: admin.UpdateExpertRequest, call: Call, _: Context
     ) -> admin.UpdateExpertResponse:
-        await self.router.operating.update_expert(request)
+        await self.router.operating.update_expert(request, call.identity)
         return admin.UpdateExpertResponse()
 
     @rpc("operator")
     async def RemoveExpert(
         self, request: admin.RemoveExpertRequest, call: Call, _: Context
     ) -> admin.RemoveExpertResponse:
-        await self.router.operating.remove_expert(request.name)
+        await self.router.operating.remove_expert(request.name, call.identity)
         return admin.RemoveExpertResponse()
 
     @rpc("operator")
@@ -117,7 +117,7 @@ class AdminServicer(Servicer):
     async def RemoveLesson(
         self, request: admin.RemoveLessonRequest, call: Call, _: Context
     ) -> admin.RemoveLessonResponse:
-        await self.router.operating.remove_lesson(request.id)
+        await self.router.operating.remove_lesson(request.id, call.identity)
         return admin.RemoveLessonResponse()
 
     @rpc("operator")

@@ -104,6 +104,20 @@ def settle_for_survivor(rollout: Rollout, version: str) -> None:
         settle(rollout, state, f"The last instance of version {gone} has left.")
 
 
+def follow_instances(rollout: Rollout, old: int, new: int) -> None:
+    """A rolling update replaces old instances faster than stages pass. The last must not carry the load of all."""
+    rollout.stable_instances = max(rollout.stable_instances, old)
+    if rollout.state != ROLLING or not old:
+        return
+    gone = rollout.stable_instances - old
+    share = min(100 * gone // rollout.stable_instances, 100 * new // (old + new))
+    if share > rollout.percent:
+        rollout.percent = share
+        rollout.reason = (
+            f"Version {rollout.stable} has {old} of its {rollout.stable_instances} instances left."
+        )
+
+
 def review(rollout: Rollout, now: float, stage_seconds: float) -> None:
     """Moves a rollout on by its counts. Only going forward waits for time, as some faults take a while to show."""
     if not rollout.HasField("stage_start_time"):
@@ -118,7 +132,7 @@ def review(rollout: Rollout, now: float, stage_seconds: float) -> None:
         settle(rollout, ROLLED_BACK, f"Version {rollout.candidate} {failures}.")
     elif new.calls >= _MIN_CALLS_FOR_COST and _dearer(new, old, _CLEARLY_DEARER, _STANDARD_ERRORS):
         settle(rollout, ROLLED_BACK, f"Version {rollout.candidate} {costs}.")
-    elif rollout.state == ROLLING and new.calls >= STAGES[rollout.percent]:
+    elif rollout.state == ROLLING and new.calls >= _calls_to_leave(rollout.percent):
         if fails_more or _dearer(new, old, _COST_FACTOR, 0):
             rollout.reason = f"Waiting: version {rollout.candidate} {failures}, and {costs}."
         elif now < rollout.stage_start_time.ToMilliseconds() / 1_000 + stage_seconds:
@@ -130,6 +144,10 @@ def review(rollout: Rollout, now: float, stage_seconds: float) -> None:
             rollout.percent, rollout.reason = later[0], f"Version {rollout.candidate} is no worse so far."
         else:
             settle(rollout, PROMOTED, f"Version {rollout.candidate} {failures}, and {costs}.")
+
+
+def _calls_to_leave(share: int) -> int:
+    return max(calls for percent, calls in STAGES.items() if percent <= share)
 
 
 def _start_stage(rollout: Rollout, now: float) -> None:

@@ -52,8 +52,8 @@ class Versions:
                 last = self.rollouts.get(name)
                 if len(versions) > 1:
                     self._alone_since.pop(name, None)
-                    live = [expert.card.version for expert in versions]
-                    rollout = policy.for_versions(name, last, live)
+                    live = {expert.card.version: len(expert.leases) for expert in versions}
+                    rollout = policy.for_versions(name, last, list(live))
                     if rollout is not last or (name in counts and policy.under_way(rollout)):
                         await self._change(rollout, partial(self._review, live, counts.get(name, {})))
                 elif last and self._has_outlived(versions[0], last):
@@ -68,9 +68,11 @@ class Versions:
                 raise NotFound(f"expert: {name} has no rollout. One starts when a second version registers.")
             return await self._change(self.rollouts[name], _in_place(how))
 
-    def _review(self, live: Sequence[str], counts: Mapping[str, Tally], last: Rollout) -> Rollout:
-        rollout = policy.for_versions(last.expert, last, live)
+    def _review(self, live: Mapping[str, int], counts: Mapping[str, Tally], last: Rollout) -> Rollout:
+        """`live` has each version's number of instances, oldest version first."""
+        rollout = policy.for_versions(last.expert, last, list(live))
         if policy.under_way(rollout):
+            policy.follow_instances(rollout, live.get(rollout.stable, 0), live.get(rollout.candidate, 0))
             policy.add_tally(rollout.stable_tally, counts.get(rollout.stable) or Tally())
             policy.add_tally(rollout.candidate_tally, counts.get(rollout.candidate) or Tally())
             policy.review(rollout, time.time(), self._settings.rollout_stage_seconds)

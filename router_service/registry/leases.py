@@ -37,6 +37,10 @@ class Lease:
     ended: bool = False
     sender: Identity | None = None  # who this router last found to own its cards
 
+    def log_fields(self) -> dict[str, object]:
+        names = [listing.card.name for listing in self.listings[:10]]
+        return {"instance": self.id, "address": self.address, "cards": len(self.listings), "experts": names}
+
 
 def fingerprint_of(heartbeat: bytes) -> str:
     return hashlib.sha256(heartbeat).hexdigest()
@@ -87,8 +91,8 @@ class LeaseTable:
         self._end(id)
         self._left.add(id)
 
-    def age(self, seconds: float, answered_generation: int) -> bool:
-        """True if any lease ended."""
+    def age(self, seconds: float, answered_generation: int) -> list[Lease]:
+        """Returns those that have ended."""
         for lease in self.live.values():
             if lease.generation <= answered_generation:
                 lease.silence += seconds
@@ -98,7 +102,7 @@ class LeaseTable:
         silent = [lease for lease in self.live.values() if lease.silence > self._lease_seconds]
         for lease in silent:
             self.expire(lease.id, lease.seen)
-        return bool(silent)
+        return silent
 
     def expire(self, id: str, seen: float) -> None:
         self._end(id)

@@ -147,7 +147,7 @@ class Registry:
             self.leases.leave(lease.id)
             self.changed()
             self.unsaved.set()
-            log.info("An instance left.", extra={"fields": {"instance": lease.id}})
+            log.info("An instance left.", extra={"fields": lease.log_fields()})
 
     async def _register(self, beat: HeartbeatRequest, sender: Identity) -> Lease:
         ips = await self._addresses.approve(beat.address, beat.tls)
@@ -159,14 +159,7 @@ class Registry:
         self.leases.register(lease)
         lease.generation = self.changed()
         self.unsaved.set()
-        names = [listing.card.name for listing in lease.listings[:10]]
-        fields = {
-            "instance": lease.id,
-            "address": lease.address,
-            "cards": len(lease.listings),
-            "experts": names,
-        }
-        log.info("An instance registered.", extra={"fields": fields})
+        log.info("An instance registered.", extra={"fields": lease.log_fields()})
         return lease
 
     def _check_room(self, lease: Lease) -> None:

@@ -84,9 +84,10 @@ class RegistrySharing:
                 if lease.seen < time.time() - _TRUSTED_SECONDS:
                     leases.expire(lease.id, lease.seen)
         else:
-            changed |= leases.age(
-                min(now - self._last_sync, 2 * self._tick_seconds), registry.tried_generation
-            )
+            passed = min(now - self._last_sync, 2 * self._tick_seconds)
+            for lease in leases.age(passed, registry.tried_generation):
+                log.warning("An instance went silent.", extra={"fields": lease.log_fields()})
+                changed = True
         if shared.cards is not None:
             registry.stored_cards = cards
         if shared.controls is not None:

@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import logging
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -19,6 +20,8 @@ from router_service.registry.snapshot import Expert
 from router_service.service.intake import check_id, check_length
 from router_service.store import registry as stored
 from router_service.store.database import Database
+
+log = logging.getLogger(__name__)
 
 _LEARNING_SECONDS = 15
 
@@ -49,22 +52,24 @@ class Operating:
         everyone = (expert for versions in snapshot.experts.values() for expert in versions)
         return [self._describe(expert) for expert in sorted(everyone, key=lambda expert: expert.key)]
 
-    async def update_expert(self, request: pb.UpdateExpertRequest) -> None:
+    async def update_expert(self, request: pb.UpdateExpertRequest, operator: Identity) -> None:
         await self._take_effect()  # The expert may have only just registered, on another replica.
         self._named(request.name)
         values = {field.name: value for field, value in request.ListFields() if field.name != "name"}
         if not values:
             raise BadRequest("Set enabled or requires_approval.")
         await self._database.write(stored.set_controls, request.name, values)
+        _log_change("An expert was changed.", operator, expert=request.name, **values)
         await self._take_effect()
 
-    async def remove_expert(self, name: str) -> None:
+    async def remove_expert(self, name: str, operator: Identity) -> None:
         await self._take_effect()
         if any(expert.leases for expert in self._named(name)):
             raise WrongState(
                 f"{name} has live instances, which would bring it back. Stop them first, or switch it off."
             )
         await self._database.write(stored.remove_expert, name)
+        _log_change("An expert was removed.", operator, expert=name)
         await self._take_effect()
 
     async def teach(self, request: pb.TeachRequest, operator: Identity) -> pb.Lesson:
@@ -72,6 +77,7 @@ class Operating:
         check_length("text", request.text, MAX_EXAMPLE_CHARS)
         if not (words := request.text.casefold().split()):
             raise BadRequest("text is empty.")
+        await self._take_effect()  # Its expert may have only just registered, on another replica.
         if request.capability not in self._registry.snapshot.capabilities:
             raise NotFound(
                 f"capability: no expert has the capability {request.capability}. `expert-router experts` lists them."
@@ -80,15 +86,17 @@ class Operating:
         lesson = pb.Lesson(id=id, capability=request.capability, text=request.text, taught_by=operator.name)
         lesson.create_time.GetCurrentTime()
         await self._database.write(stored.add_lesson, lesson)
+        _log_change("A lesson was taught.", operator, lesson=id, capability=request.capability)
         await self._take_effect()
         return lesson
 
     async def lessons(self) -> Sequence[pb.Lesson]:
         return await self._database.read(stored.read_lessons)
 
-    async def remove_lesson(self, id: str) -> None:
+    async def remove_lesson(self, id: str, operator: Identity) -> None:
         check_id("id", id, required=True)
         await self._database.write(stored.remove_lesson, id)
+        _log_change("A lesson was removed.", operator, lesson=id)
         await self._take_effect()
 
     async def rollouts(self) -> list[pb.Rollout]:
@@ -150,3 +158,7 @@ class Operating:
         if track.latency is not None:
             described.measured_latency.FromNanoseconds(int(track.latency * 1e9))
         return described
+
+
+def _log_change(message: str, operator: Identity, **fields: object) -> None:
+    log.info(message, extra={"fields": {"operator": operator.name, **fields}})

@@ -50,6 +50,25 @@ def test_a_busy_expert_stays_at_each_stage_for_its_time():
     assert shares == [10, 10, 25, 25, 50, 50, 100]
 
 
+@pytest.mark.parametrize(
+    ("state", "instances", "percent"),
+    [
+        ("rolling", [(10, 10)], 10),
+        ("rolling", [(10, 1), (7, 4)], 30),
+        ("rolling", [(10, 1), (1, 10)], 90),
+        ("rolling", [(10, 1), (4, 1)], 20),
+        ("rolling", [(10, 1), (0, 10)], 10),
+        ("held", [(10, 1), (1, 10)], 10),
+    ],
+)
+def test_the_share_of_old_instances_that_are_replaced_goes_to_the_new_version(state, instances, percent):
+    updating = rollout(state, old=tally(450), new=tally(500))
+    for old, new in instances:
+        policy.follow_instances(updating, old, new)
+        policy.review(updating, now=0, stage_seconds=60)
+    assert updating.percent == percent
+
+
 def test_a_rollback_does_not_wait_for_the_stage_to_end():
     bad = rollout(old=tally(45), new=tally(5, 5))
     policy.review(bad, now=1_000, stage_seconds=60)

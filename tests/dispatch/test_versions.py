@@ -131,6 +131,18 @@ async def test_an_operator_sets_promotes_and_rolls_back(cluster):
         await router.admin.UpdateRollout(UpdateRolloutRequest(expert="weather", promote=True))
 
 
+async def test_a_rolling_update_does_not_leave_the_last_old_instance_with_most_of_the_load(cluster):
+    router = await cluster.router()
+    replaced, _ = [await cluster.serve(router, billing("1")) for _ in range(2)]
+    await cluster.serve(router, billing("2"))
+    assert (await shown(router)).percent == 10
+
+    await replaced.stop()
+    await versions(router, 1)
+
+    assert (await shown(router)).percent == 50
+
+
 async def test_a_rolling_update_has_no_gap_on_either_replica(cluster):
     first = await cluster.router(heartbeat_seconds=0.5)
     old = await cluster.serve(first, billing("1"), drain_seconds=10)

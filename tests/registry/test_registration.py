@@ -33,7 +33,7 @@ async def refused(call):
     return error.value.code().name, error.value.details()
 
 
-async def test_the_first_reply_means_routable_and_silence_ends_the_lease(cluster):
+async def test_the_first_reply_means_routable_and_silence_ends_the_lease(cluster, caplog):
     router = await cluster.router(heartbeat_seconds=0.3)
 
     reply = await router.registry.Heartbeat(beat("one"))
@@ -41,6 +41,23 @@ async def test_the_first_reply_means_routable_and_silence_ends_the_lease(cluster
     assert (reply.interval.ToMilliseconds(), instances_of(router, "billing")) == (300, 1)
     assert (await router.client.explain("Refund invoice 1042")).steps[0].capability == "billing"
     await eventually(lambda: not instances_of(router, "billing"))
+    [silent] = [record.fields for record in caplog.records if record.msg == "An instance went silent."]
+    assert (silent["instance"], silent["experts"]) == ("one", ["billing"])
+
+
+async def test_a_lesson_can_be_taught_at_once_on_another_replica_and_changes_are_logged(cluster, caplog):
+    here, there = await cluster.router(), await cluster.router()
+    await cluster.serve(here, card(echo, "billing"))
+    await here.admin.UpdateExpert(admin.UpdateExpertRequest(name="billing", enabled=True))
+    caplog.set_level("INFO", "router_service.service.operating")
+
+    taught = await there.admin.Teach(admin.TeachRequest(capability="billing", text="Zorblax the quux"))
+    await there.admin.UpdateExpert(admin.UpdateExpertRequest(name="billing", enabled=False))
+
+    assert [record.fields for record in caplog.records] == [
+        {"operator": "local", "lesson": taught.lesson.id, "capability": "billing"},
+        {"operator": "local", "expert": "billing", "enabled": False},
+    ]
 
 
 async def test_an_id_is_renewed_or_ended_only_with_its_own_secret(cluster):
