@@ -123,9 +123,9 @@ class Advisor:
             "preferences": prompts.show_preferences(preferences, request),
             "results": [{"task": clip(task, room), "result": text} for task, text in results],
         }
-        merged = await self._calls.ask(
-            meter, Question("merge", prompts.MERGE, material, {"reply": _TEXT}), read
-        )
+        question = Question("merge", prompts.MERGE, material, {"reply": _TEXT})
+        # The answer is ready without it, so it is not held back for a second timeout.
+        merged = await self._calls.ask(meter, question, read, wait_twice=False)
         found = "\n".join(text for _, text in results)
         return merged if merged and _keeps_figures(merged, found, request) else None
 

@@ -84,7 +84,9 @@ class Calls:
         self._name = str(getattr(model, "model_name", "") or getattr(model, "model", "") or model._llm_type)
         self._format = (model.metadata or {}).get(RESPONSE_FORMAT)
 
-    async def ask(self, meter: Meter, question: Question, read: Callable[[str], T]) -> T | None:
+    async def ask(
+        self, meter: Meter, question: Question, read: Callable[[str], T], *, wait_twice: bool = True
+    ) -> T | None:
         """What `read` makes of the reply, or None. A ValueError from `read` asks the model for a repair."""
         messages: list[BaseMessage] = [SystemMessage(question.instruction), HumanMessage(question.text)]
         # Both tries share one part of the run's time.
@@ -117,7 +119,8 @@ class Calls:
                     self._outage.failed(
                         self._clock(), seconds if isinstance(error, TimeoutError) else math.inf
                     )
-                if (wait := _retry_delay(error)) is None:
+                wait = _retry_delay(error)
+                if wait is None or (isinstance(error, TimeoutError) and not wait_twice):
                     break
                 delay = wait
             finally:

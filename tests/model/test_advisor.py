@@ -1,6 +1,9 @@
 import pytest
 
 from expert_sdk.v1.run_pb2 import Step
+from router_service.model.advisor import Advisor
+from router_service.model.chat import load_chat_model
+from tests.support.openai_server import Reply
 
 RESULTS = [Step(task="Count", text="1. Returns were 1,204."), Step(task="Why", text="Damage rose 4.5%.")]
 
@@ -43,6 +46,13 @@ async def test_the_arbiter_picks_an_answer_or_none(server, advisor, run, choice,
 async def test_a_merged_reply_stands_only_with_its_figures_intact(server, advisor, run, reply, is_kept):
     server.always("merge", {"reply": reply})
     assert await advisor.merge(run, "Returns in 2026?", RESULTS, {}) == (reply if is_kept else None)
+
+
+async def test_a_finished_answer_waits_for_a_silent_model_only_once(server, tracer, run):
+    server.always("merge", Reply(hang=True))
+    advisor = Advisor(load_chat_model(name="small", url=server.url), tracer, timeout=0.1)
+    assert await advisor.merge(run, "Returns in 2026?", RESULTS, {}) is None
+    assert run.calls == 1
 
 
 async def test_what_the_model_cannot_see_whole_it_is_not_asked_about(advisor, run):
