@@ -3,15 +3,17 @@
 import asyncio
 import logging
 import math
+import socket
 import sqlite3
 import time
 import zlib
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
+from weakref import WeakSet
 
 from sqlalchemy import URL, Connection, Engine, Insert, Table, create_engine, event, exc, make_url
 from sqlalchemy.dialects import postgresql, sqlite
@@ -38,6 +40,7 @@ class Database:
         self.url = _parse(url)
         self.is_sqlite = self.url.drivername == "sqlite"
         self.is_up = True
+        self._connections: WeakSet[Any] = WeakSet()  # to PostgreSQL
         if self.is_sqlite:
             self.engine = _sqlite_engine(self.url)
             # SQLite has one writer at a time, and a queue is fairer than its busy-waiting.
@@ -46,6 +49,7 @@ class Database:
             self._group_commit = GroupCommit(self._writers, self.transact)
         else:
             self.engine = _postgres_engine(self.url)
+            event.listen(self.engine, "connect", lambda connection, _: self._connections.add(connection))
             self._writers = self._readers = ThreadPoolExecutor(_POSTGRES_CONNECTIONS, "store")
 
     def __str__(self) -> str:
@@ -102,9 +106,17 @@ class Database:
             raise self._outage(cause_of(error)) from None
 
     def close(self) -> None:
+        self.is_up = False  # So that a query which is cut short is not logged as an outage.
         for threads in (self._writers, self._readers):
             threads.shutdown(wait=False, cancel_futures=True)
         self.engine.dispose()
+        # Those still open are in use. A thread that waits for a hung server would keep the process from ending.
+        for connection in list(self._connections):
+            with (
+                suppress(OSError, connection.Error),
+                socket.socket(fileno=socket.dup(connection.fileno())) as line,
+            ):
+                line.shutdown(socket.SHUT_RDWR)
 
     async def _in_thread(self, query: Callable[[Connection], T], writes: bool) -> T:
         deadline = time.monotonic() + WAIT_SECONDS

@@ -103,4 +103,22 @@ async def test_the_loser_of_a_deadlock_is_run_again(postgres):
             database.write(bump_both, "cards", "lessons"), database.write(bump_both, "lessons", "cards")
         )
 
-        assert (len(tries), await database.read(revisions.current)) == (3, {"cards": 2, "lessons": 2})
+        assert len(tries) >= 3  # A loser that is back before the winner wakes deadlocks with it again.
+        assert await database.read(revisions.current) == {"cards": 2, "lessons": 2}
+
+
+@pytest.mark.full
+async def test_closing_ends_a_query_that_the_server_never_answers(postgres):
+    database, began = Database(postgres.new_database()), threading.Event()
+
+    def hang(connection):
+        began.set()
+        connection.exec_driver_sql("SELECT pg_sleep(60)")
+
+    stuck = asyncio.create_task(asyncio.to_thread(database.transact, hang, writes=False))
+    await asyncio.to_thread(began.wait)
+
+    database.close()
+
+    with pytest.raises(StoreDown):
+        await stuck
