@@ -12,6 +12,7 @@ from router_service.settings import Settings
 def configure_logging(settings: Settings) -> None:
     # No line shows them, and finding them out is part of every request's cost.
     logging.logThreads = logging.logProcesses = logging.logMultiprocessing = False
+    logging._srcfile = None
     handler = logging.StreamHandler()
     handler.setFormatter(_JsonLines() if settings.log_format == "json" else _TextLines())
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)

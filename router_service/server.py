@@ -55,6 +55,7 @@ async def serve_until_signal(settings: Settings) -> None:
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, _on_signal, stop)
         gc.freeze()  # The libraries' objects are many and stay for good. Scanning them again would pause requests.
+        gc.set_threshold(20_000)  # By default it runs several times in one request, and finds nothing.
         if running.dashboard:
             print(f"Dashboard: {running.dashboard}")
         print(f"Expert Router is listening on {running.address}", flush=True)

@@ -83,7 +83,7 @@ class Expert(_message.Message):
     calls: _builtins.int
     """How many of its last 100 calls the next two figures rest on."""
     success_rate: _builtins.float
-    """From 0 to 1, with callers' feedback."""
+    """The share of those calls that succeeded, from 0 to 1."""
     requires_approval: _builtins.bool
     """Whether calls need approval, by its card or by an operator's setting."""
     @_builtins.property

@@ -10,6 +10,7 @@ from contextlib import AbstractAsyncContextManager, nullcontext
 
 from router_service.access.identity import Identity
 from router_service.access.line import Line
+from router_service.access.pacing import Pacing
 from router_service.errors import Overloaded, Stopping
 
 WAIT_SECONDS = 0.1
@@ -62,12 +63,18 @@ class Admission:
         self.last_arrival = float("-inf")
         self.total = Slots(max_in_flight, "The router")
         self.supervised = Slots(max_in_flight // 2, "The supervisor (medium and high tiers)")
+        self.pacing = Pacing()
         self._default_quota = max_in_flight * 3 // 4 if several_callers else None
         self._quotas: dict[str, Slots] = {}
 
     @property
     def waiting(self) -> int:
-        return sum(slots.waiting for slots in (self.total, self.supervised, *self._quotas.values()))
+        slots = (self.total, self.supervised, *self._quotas.values())
+        return self.pacing.waiting + sum(each.waiting for each in slots)
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self.total.taken or self.pacing.waiting)
 
     async def lull(self, seconds: float, at_most: float) -> None:
         """Returns once no caller has arrived for that long."""
@@ -75,11 +82,12 @@ class Admission:
         while (left := min(self.last_arrival + seconds, give_up) - time.monotonic()) > 0:  # noqa: ASYNC110
             await asyncio.sleep(left)
 
-    def check_room(self, caller: Identity) -> None:
+    def check_room(self, caller: Identity, time_left: float | None) -> None:
         """Raises what entering would raise at once, so that an edge can refuse before it has spent anything."""
         if quota := self._quotas.get(caller.name):
             quota.check_room()
         self.total.check_room()
+        self.pacing.check_room(time_left)
 
     def quota(self, caller: Identity) -> AbstractAsyncContextManager[None]:
         if self.stopping:

@@ -102,7 +102,7 @@ def rpc(
                 if not admitted:
                     call = Call(identity, context.time_remaining(), INVALID_SPAN)
                     return await handler(servicer, request, call, context)
-                router.admission.check_room(identity)
+                router.admission.check_room(identity, context.time_remaining())
                 method = f"{servicer.service}/{handler.__name__}"
                 attributes = {
                     tracing.RPC_SYSTEM: getattr(context, "rpc_system", "grpc"),

@@ -181,7 +181,7 @@ async def _write_ahead(run: Run, expert: Expert) -> None:
             return await run.journal.save()
         except StoreDown:
             # A caller who waits is told at once. With none, the outage is sat out rather than the work lost.
-            if not (run.resumed or run.request.detach) or run.time_left() < 1:
+            if not run.is_unattended or run.time_left() < 1:
                 raise
         await asyncio.sleep(0.5)
 

@@ -63,6 +63,11 @@ class Run:
         self.route_reason = self.answer.route_reason
         self._tracer = tracer
 
+    @property
+    def is_unattended(self) -> bool:
+        """No caller waits for it."""
+        return self.resumed or self.request.detach
+
     def time_left(self) -> float:
         return self.deadline - time.monotonic()
 

@@ -151,7 +151,7 @@ class Operating:
                 for instance in instances
             ],
             calls=track.calls,
-            success_rate=track.success_rate * self._picker.satisfaction(expert),
+            success_rate=track.successes / max(1, track.calls),
             warnings=self._registry.snapshot.warnings.get(expert.card.capability, ()),
             requires_approval=expert.requires_approval,
         )

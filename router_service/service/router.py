@@ -148,7 +148,7 @@ class Router:
 
     async def _idle(self, seconds: float) -> None:
         until = time.monotonic() + seconds
-        while (self.admission.total.taken or self.runner.background) and time.monotonic() < until:  # noqa: ASYNC110
+        while (self.admission.is_busy or self.runner.background) and time.monotonic() < until:  # noqa: ASYNC110
             await asyncio.sleep(0.02)
 
     @asynccontextmanager

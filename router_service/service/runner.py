@@ -68,7 +68,7 @@ class Runner:
             self._interrupted(run, Problem.STORE_DOWN)
         except asyncio.CancelledError:
             # Either the caller has gone or, where there is none, the router is closing.
-            cause = Problem.STOPPING if _is_unattended(run) else Problem.CANCELLED
+            cause = Problem.STOPPING if run.is_unattended else Problem.CANCELLED
             self._interrupted(run, run.stopped_for or cause)
             self.spawn(self._finish(run))
             raise
@@ -111,7 +111,7 @@ class Runner:
         if run.answer.status != pb.STATUS_RUNNING:
             return
         # A durable run stays running, for this router or another to take up.
-        handed_on = problem is Problem.STOPPING or (problem is Problem.STORE_DOWN and _is_unattended(run))
+        handed_on = problem is Problem.STOPPING or (problem is Problem.STORE_DOWN and run.is_unattended)
         if not (handed_on and run.journal and run.journal.is_open):
             answering.break_off(run, problem)
 
@@ -138,7 +138,7 @@ class Runner:
             run.answer.status, run.answer.text, run.answer.data = pb.STATUS_RUNNING, "", ""
             del run.answer.undone[:]
         except StoreDown:
-            if run.answer.status == pb.STATUS_AWAITING_APPROVAL and not _is_unattended(run):
+            if run.answer.status == pb.STATUS_AWAITING_APPROVAL and not run.is_unattended:
                 answering.break_off(run, Problem.STORE_DOWN)
             if journal.may_be_stored:
                 self._recorder.owe(partial(journal.close, turn_write(run)))
@@ -168,11 +168,7 @@ class Runner:
             observe(run)
 
 
-def _is_unattended(run: Run) -> bool:
-    return run.resumed or run.request.detach
-
-
 def _found_no_room(run: Run) -> bool:
     if len(run.steps) != 1 or run.steps[0].problem_code != Problem.BUSY:
         return False
-    return run.steps[0].status == pb.STEP_STATUS_SKIPPED and not _is_unattended(run)
+    return run.steps[0].status == pb.STEP_STATUS_SKIPPED and not run.is_unattended
