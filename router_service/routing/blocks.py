@@ -20,7 +20,7 @@ BORDER_ROWS = 160  # the nearest texts from outside a block, which show it where
 TOPIC_ROWS = 24
 BLOCKS_READ = 3
 TOPICS_READ = 6
-TOPIC_MARGIN = 0.12  # a topic this far behind the nearest is no rival
+TOPIC_MARGIN = 0.08  # a topic this far behind the nearest is no rival
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,9 +74,8 @@ class Blocks:
         scores, nearest = np.zeros((2, self._capabilities), np.float32)
         likeness = self._signposts.similarities(request)
         topics = np.array(leaders(likeness, TOPICS_READ))
-        likely = dict.fromkeys(
-            self._signposted[topics[likeness[topics] > likeness[topics[0]] - TOPIC_MARGIN]].tolist()
-        )
+        least = likeness[topics[0]] - TOPIC_MARGIN
+        likely = dict.fromkeys(self._signposted[topics[likeness[topics] > least]].tolist())
         for index in list(likely)[:BLOCKS_READ]:
             block = self.all[index]
             block_scores, block_nearest = block.score(request)

@@ -5,16 +5,16 @@ left out in turn, would be declined. Few examples say little, so then it leans o
 """
 
 import math
-from collections.abc import Sequence, Set
+from collections.abc import Sequence
 
 import numpy as np
 
 from router_service.routing.encoders import Floats
 from router_service.routing.features import Features
-from router_service.routing.ridge import Trial
 
 DECLINED_SHARE = 0.054
 DECLINED_SHARE_OTHER_SCRIPTS = 0.02  # light features tell scope less well, so declining gains less
+COVERAGE_SHARE = 0.5
 EXAMPLES_TO_TRUST = 15  # with this many, the examples and the default count alike
 
 # Heights over the evidence of a typical unrelated text, for light features and for deep ones.
@@ -22,22 +22,36 @@ _DESCRIPTION_BAR = (0.04, 0.15)
 _DEFAULT_BAR = (0.12, 0.22)
 _HIGHEST_BAR = (0.25, 0.38)  # examples that are all alike must not shut out a paraphrase
 
+Tried = Sequence[tuple[Features, float]]  # texts that were left out, with their evidence
+
+
+def evidence(score: float, nearest: float, coverage: float | None, foreign: float) -> float:
+    """That a text is in a capability's scope at all. It runs from about 0 to 2."""
+    if coverage is None:
+        return score + nearest
+    return score + nearest + COVERAGE_SHARE * (1 - foreign) * (coverage - nearest)
+
 
 def chance(log_odds: float) -> float:
     return 0.5 + 0.5 * math.tanh(log_odds / 2)
 
 
-def confidence(lead: float, fit: float) -> float:
+def confidence(lead: float, fit: float, doubt: float) -> float:
     """The chance that the leader is right, given its lead over the next and its height over the bar."""
-    return chance(-0.9 + 10.5 * min(lead, 0.5) + 1.3 * min(fit, 0.4) + 8 * min(fit, 0))
+    return chance(-0.9 + 10.5 * min(lead, 0.5) + 1.3 * min(fit, 0.4) + 8 * min(fit, 0) - doubt)
+
+
+def doubt(request: Features, has_examples: bool) -> float:
+    """The log odds by which a lead means less when the encoder cannot help or a card has no examples."""
+    return 0.5 * request.foreign * (request.vector is None) + 0.6 * (not has_examples)
 
 
 class Bars:
     """The evidence that each capability needs, for Latin text and for other scripts."""
 
-    def __init__(self, trials: Sequence[Trial], examples: Set[Features], sizes: Floats, deep: bool) -> None:
-        self._latin = _bars(trials, examples, sizes, deep, foreign=False)
-        self._foreign = _bars(trials, examples, sizes, deep, foreign=True)
+    def __init__(self, examples: Tried, unrelated: Tried, sizes: Floats, deep: bool) -> None:
+        self._latin = _bars(examples, unrelated, sizes, deep, foreign=False)
+        self._foreign = _bars(examples, unrelated, sizes, deep, foreign=True)
 
     def of(self, capability: int, foreign: float) -> tuple[float, float]:
         """The bar, and the evidence under which a text is plainly about something else."""
@@ -47,25 +61,18 @@ class Bars:
 
 
 def _bars(
-    trials: Sequence[Trial], examples: Set[Features], sizes: Floats, deep: bool, foreign: bool
+    examples: Tried, unrelated: Tried, sizes: Floats, deep: bool, foreign: bool
 ) -> tuple[list[float], float]:
-    own, unrelated = [], []
-    for trial in trials:
-        for row, evidence in zip(trial.rows, trial.evidence.tolist(), strict=True):
-            if row in examples and (row.foreign > 0.5) == foreign:
-                own.append(evidence)
-        for row, evidence in zip(trial.background, trial.background_evidence.tolist(), strict=True):
-            if (row.foreign > 0.5) == foreign:
-                unrelated.append(evidence)
-                deep = deep and row.vector is not None
-    floor = float(np.median(unrelated))
+    own = [found for row, found in examples if (row.foreign > 0.5) == foreign]
+    unrelated = [(row, found) for row, found in unrelated if (row.foreign > 0.5) == foreign]
+    deep = deep and all(row.vector is not None for row, _ in unrelated)
+    floor = float(np.median([found for _, found in unrelated]))
     lowest = bar = floor + _DESCRIPTION_BAR[deep]
     if own:
         trust = len(own) / (len(own) + EXAMPLES_TO_TRUST)
         share = DECLINED_SHARE_OTHER_SCRIPTS if foreign else DECLINED_SHARE
-        measured = float(
-            np.quantile(own, share * np.linspace(0.5, 1.5, 5)).mean()
-        )  # steadier than one quantile
+        around = share * np.linspace(0.5, 1.5, 5)  # steadier than one quantile
+        measured = float(np.quantile(own, around, method="weibull").mean())  # unbiased for few examples
         bar = min(trust * measured + (1 - trust) * (floor + _DEFAULT_BAR[deep]), floor + _HIGHEST_BAR[deep])
     # A card with fewer examples than is usual here cannot be expected to come as near.
     richness = np.sqrt(np.minimum(sizes / np.clip(sizes.mean(), 1, 10), 1))

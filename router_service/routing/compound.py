@@ -1,26 +1,27 @@
 """Splits a request that asks for several capabilities, and leaves every other request whole."""
 
 import math
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from router_service.routing import phrasing
 from router_service.routing.calibration import chance, confidence
 from router_service.routing.classifier import Reading
-from router_service.routing.clauses import Cut, Joint, marked_cuts, tidy, unmarked_cuts
+from router_service.routing.clauses import Cut, Joint, marked_cuts, tidy
 from router_service.routing.conversation import Thread, odds_of_staying
 from router_service.routing.decision import Part
 from router_service.routing.reader import Reader
+from router_service.routing.seams import find_seam
 from router_service.routing.words import content_of, length_of
 
 # A cut that nothing announces is tried only if a second capability scores this much on the whole text.
 SECOND_SUBJECT = 0.1
-SECOND_SUBJECT_UNMARKED = 0.18
-ONE_REQUEST = 0.66  # a text this like one example is one request
 WORTH_STUDY = -3.0  # log odds by the light features at which the encoder is asked
 KEYWORD_BONUS = 0.35
 SAME_SUBJECT = 0.2
 
+_LISTING = re.compile(r"[;；•*\d/-]")  # a joint with one of these is between the items of a list
 _JOINT_ODDS = {
     Joint.THEN: -4.7,
     Joint.ONCE: -7.0,
@@ -28,7 +29,6 @@ _JOINT_ODDS = {
     Joint.STOP: -9.2,
     Joint.AND: -8.9,
     Joint.COMMA: -10.2,
-    Joint.NONE: -11.5,
 }
 
 
@@ -57,25 +57,9 @@ class _Claim:
 
 def split(text: str, reader: Reader, thread: Thread | None) -> Split | None:
     """None when the request is one piece of work."""
-    cuts = marked_cuts(text)
-    whole = reader.glance(text)
-    if not cuts and not _may_run_together(whole):
-        return None
-    splitter = _Splitter(text, cuts, reader, thread)
+    splitter = _Splitter(text, marked_cuts(text), reader, thread)
     clauses = list(splitter.divide(_Clause(0, len(text), Joint.NONE)))
     return splitter.plan(clauses) if len(clauses) > 1 else None
-
-
-def _second_score(reading: Reading) -> float:
-    return reading.score - reading.lead
-
-
-def _may_run_together(reading: Reading) -> bool:
-    """Whether two requests with nothing between them are worth looking for."""
-    return (
-        _second_score(reading) >= SECOND_SUBJECT_UNMARKED
-        and float(reading.nearest[reading.best]) < ONE_REQUEST
-    )
 
 
 class _Splitter:
@@ -86,7 +70,7 @@ class _Splitter:
         self._reader = reader
 
     def divide(self, clause: _Clause) -> Iterator[_Clause]:
-        cut = self._best_cut(clause) or self._cut_before_stray(clause)
+        cut = self._best_cut(clause) or self._cut_before_stray(clause) or self._seam(clause)
         if cut is None:
             yield clause
             return
@@ -114,13 +98,15 @@ class _Splitter:
             return None
         for place in range(1, len(kept)):
             (earlier, earlier_claim), (clause, _) = kept[place - 1 : place + 1]
-            if clause.joint is Joint.ONCE:
+            if clause.joint is Joint.ONCE or self._text[earlier.start :].lower().startswith("before "):
                 kept[place - 1] = kept[place]
                 kept[place] = _Clause(earlier.start, earlier.end, Joint.THEN), earlier_claim
         parts = []
         for place, (clause, claim) in enumerate(kept):
             text = self._span(clause.start, clause.end)
-            after = () if _is_independent(text, clause.joint) else tuple(range(place))
+            after = (
+                () if _is_independent(text, clause.joint, self._text[: clause.start]) else tuple(range(place))
+            )
             parts.append(Part(self._reader.knowledge.names[claim.capability], text, claim.confidence, after))
         return Split(tuple(parts), tuple(unmatched))
 
@@ -132,21 +118,16 @@ class _Splitter:
 
     def _best_cut(self, clause: _Clause) -> Cut | None:
         text = self._text[clause.start : clause.end]
-        second = _second_score(self._reader.glance(text))
-        marked = self._cuts_in(clause)
+        if not (marked := self._cuts_in(clause)):
+            return None
+        whole = self._reader.glance(text)
+        two_subjects = whole.second_score >= SECOND_SUBJECT and self._reader.rivals(whole)
         options = [
             (cut, start, end)
             for place, cut in enumerate(marked)
-            if second >= SECOND_SUBJECT
-            or cut.joint not in (Joint.AND, Joint.COMMA)
-            or self._has_keywords(text)
+            if two_subjects or cut.joint not in (Joint.AND, Joint.COMMA) or self._has_keywords(text)
             for start, end in self._surroundings(clause, marked, place)
         ]
-        if _may_run_together(self._reader.glance(text)):
-            for cut in unmarked_cuts(text):
-                at = clause.start + cut.start
-                if not any(each.start - 1 <= at <= each.end + 1 for each in marked):
-                    options.append((Cut(at, at, Joint.NONE), clause.start, clause.end))
         glanced = sorted(
             ((self._odds(*option, False), option) for option in options), key=lambda pair: -pair[0]
         )
@@ -154,6 +135,20 @@ class _Splitter:
             if odds > WORTH_STUDY and self._odds(*option, True) > 0:
                 return option[0]
         return None
+
+    def _seam(self, clause: _Clause) -> Cut | None:
+        text = self._text[clause.start : clause.end]
+        # Someone who punctuates does not run requests together. In a conversation, the start answers the last turn.
+        punctuated = any(cut.joint in (Joint.STOP, Joint.COMMA) for cut in self._cuts)
+        if punctuated or self._thread or (place := find_seam(text, self._reader)) is None:
+            return None
+        at = clause.start + place
+        if any(cut.start - 1 <= at <= cut.end + 1 for cut in self._cuts):
+            return None  # that cut has been judged already
+        first, second = (
+            self._claim(self._reader.read(side.strip())) for side in (text[:place], text[place:])
+        )
+        return Cut(at, at, Joint.NONE) if _differ(first, second) else None
 
     def _has_keywords(self, text: str) -> bool:
         return bool(self._reader.keyword_holders(self._reader.glance(text)))
@@ -172,11 +167,11 @@ class _Splitter:
         """The log odds that the text on the two sides of a cut asks for different capabilities."""
         texts = self._span(start, cut.start), self._span(cut.end, end)
         asks = [phrasing.asks(text) for text in texts]
-        if any(map(phrasing.is_courtesy, texts)) or (cut.joint is Joint.NONE and not all(asks)):
+        if any(map(phrasing.is_courtesy, texts)):
             return -math.inf
         left, right = map(self._reader.read if closely else self._reader.glance, texts)
         first, second = self._claim(left), self._claim(right)
-        if closely and (first.capability == second.capability or first.unrelated or second.unrelated):
+        if closely and not _differ(first, second):
             return -math.inf
         whole = self._reader.glance(self._text[start:end])
         lengths = [
@@ -192,13 +187,13 @@ class _Splitter:
             - 7.0 * max(float(left.nearest[second.capability]), float(right.nearest[first.capability]))
             + 3.7 * min(float(whole.scores[first.capability]), float(whole.scores[second.capability]))
             + 1.2 * min(*lengths, 4)
-            + 2.5 * whole.features.foreign
+            + 3.0 * whole.features.foreign
         )
 
     def _prior_odds(self, cut: Cut, length: int, left: str, asks: list[bool]) -> float:
         """What the wording says of a cut, before its sides are read."""
         odds = _JOINT_ODDS[cut.joint] + 1.6 * asks[0] + 1.0 * asks[1]
-        if not {";", "；"}.isdisjoint(self._text[cut.start : cut.end]):
+        if _LISTING.search(self._text, cut.start, cut.end):
             odds += 2.0
         if length < len(self._text) and not all(asks):
             odds -= 1.0  # a remark within one of the requests
@@ -207,7 +202,7 @@ class _Splitter:
         if self._thread:
             # In a conversation, what comes before a request usually answers the last turn.
             odds -= 3.0 * (not asks[0] and cut.joint is not Joint.THEN) + 3.0 * (
-                cut.joint in (Joint.STOP, Joint.COMMA, Joint.NONE)
+                cut.joint in (Joint.STOP, Joint.COMMA)
             )
         return odds
 
@@ -224,7 +219,7 @@ class _Splitter:
                 return _Claim(holder, max(reading.fit, KEYWORD_BONUS), max(reading.confidence, 0.9))
         # A clause says less than a whole request, so it may fall a little short of the bar.
         fit = max(reading.fit, -0.05)
-        return _Claim(reading.best, fit, confidence(reading.lead, fit), reading.unrelated)
+        return _Claim(reading.best, fit, confidence(reading.lead, fit, reading.doubt), reading.unrelated)
 
     def _cut_before_stray(self, clause: _Clause) -> Cut | None:
         """A cut between a request that somebody offers and one that nobody does."""
@@ -257,8 +252,14 @@ class _Splitter:
         return self._claim(self._reader.read(text)).unrelated
 
 
-def _is_independent(clause: str, joint: Joint) -> bool:
+def _differ(first: _Claim, second: _Claim) -> bool:
+    return first.capability != second.capability and not (first.unrelated or second.unrelated)
+
+
+def _is_independent(clause: str, joint: Joint, before: str) -> bool:
     """When unsure a part waits: that costs time, whereas a missing finding costs the answer."""
     if joint is Joint.THEN or phrasing.points_back(clause):
         return False
-    return joint is Joint.ALSO or phrasing.is_question(clause)
+    if joint is Joint.ALSO or phrasing.is_question(clause):
+        return True
+    return phrasing.stands_alone(clause) and not phrasing.sets_condition(before)

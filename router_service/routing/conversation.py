@@ -56,7 +56,7 @@ def odds_of_staying(text: str, thread: Thread, reader: Reader) -> float:
         return UNCHALLENGED
     # A logistic model, fitted on public dialogues and rounded.
     return (
-        4.2
+        4.1
         - 6 * reading.score
         - 13 * min(reading.fit, 0.4)
         + 13 * nearest

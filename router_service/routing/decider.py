@@ -19,6 +19,7 @@ from router_service.routing.focus import LONG_CHARS, RUN_ON_CHARS, Focus, find_f
 from router_service.routing.reader import Knowledge, Reader, TooSlowError
 
 SURE = 0.7
+CLEAR_PART = 0.9
 PLAUSIBLE_SCORE = 0.15
 RULE_CONFIDENCE = 0.95
 INLINE_MILLISECONDS = 2.5
@@ -121,11 +122,13 @@ def _decide(request: str, thread: Thread | None, reader: Reader) -> Decision:
     focus = find_focus(request.strip(), reader, in_conversation=bool(thread and not thread.needs_input))
     text = without_quotation(focus.text, reader)
     staying = conversation.odds_of_staying(text, thread, reader) if thread else 0.0
-    reading = reader.read(text)
     if thread and thread.needs_input and staying > 0:
-        return _single(request, knowledge, reading, thread.capability, chance(staying), "reply")
+        return _single(request, knowledge, reader.read(text), thread.capability, chance(staying), "reply")
     if focus.divisible and (split := compound.split(focus.text, reader, thread)):
-        return _several(request, knowledge, reading, split, focus)
+        # With each part clear, the encoder's opinion of the whole would change nothing.
+        clear = len(split.parts) > 1 and all(part.confidence >= CLEAR_PART for part in split.parts)
+        return _several(request, knowledge, reader.glance(text) if clear else reader.read(text), split, focus)
+    reading = reader.read(text)
     if thread and staying > 0:
         return _single(request, knowledge, reading, thread.capability, chance(staying), "follow_up")
     if holders := reader.keyword_holders(reading):

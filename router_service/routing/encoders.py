@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 import logging
+import os
 import pkgutil
 from collections.abc import Sequence
 from pathlib import Path
@@ -49,6 +50,8 @@ class OnnxEncoder:
     """A sentence-transformers model exported to ONNX, run on the calling thread."""
 
     def __init__(self, name: str, folder: Path) -> None:
+        # By default ONNX Runtime collects telemetry, and leaves files for it in the home and temporary folders.
+        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
         import onnxruntime
 
         model = _model_in(folder)

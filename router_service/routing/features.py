@@ -7,7 +7,7 @@ import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, lru_cache
-from itertools import pairwise
+from itertools import accumulate, chain, pairwise
 from pathlib import Path
 from typing import Protocol
 
@@ -47,7 +47,7 @@ class VectorCache(Protocol):
     def put(self, vectors: Mapping[str, bytes]) -> None: ...
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(slots=True, eq=False)
 class Features:
     text: str  # folded
     words: list[str]
@@ -57,8 +57,8 @@ class Features:
     foreign: float  # the share of the text that is not in Latin script
     share: float = 0.0  # the encoder's share of a similarity; 0 until the text is encoded
     vector: Floats | None = None
-    tokens: Tokens | None = None  # those of a card's text are all TOKEN_LENGTH long
-    compared: dict[object, Floats] = field(default_factory=dict)  # a request's light similarities, by table
+    tokens: Tokens | Floats | None = None  # those of a card's text are bytes, and all TOKEN_LENGTH long
+    worked_out: dict[object, Floats] = field(default_factory=dict)  # what tables keep of a request
 
 
 def unit(vector: Floats) -> Floats:
@@ -84,6 +84,13 @@ def light_features(folded: str) -> Features:
     static = unit(_static_vectors()[0].take(token_ids, axis=0).sum(axis=0))
     weights = np.fromiter(terms.values(), np.float32, len(terms))
     return Features(folded, words, static, np.fromiter(terms, np.intp, len(terms)), weights, foreign)
+
+
+def word_vectors(words: Sequence[str]) -> Floats:
+    """A static vector for each word."""
+    ids = [_word_features(word[:_WORD_CHARS])[0] or [0] for word in words]
+    vectors = _static_vectors()[0].take(list(chain.from_iterable(ids)), axis=0)
+    return np.add.reduceat(vectors, list(accumulate(map(len, ids[:-1]), initial=0)))
 
 
 @lru_cache(maxsize=50_000)
@@ -132,7 +139,7 @@ class DeepFeatures:
     def of_request(self, features: Features) -> Features:
         """Nothing of a request is stored."""
         (matrix,) = self.encoder.encode([self._readable(features)])
-        return self._with_tokens(features, _compact(matrix))
+        return self._with_tokens(features, matrix)
 
     def of_examples(self, examples: Sequence[Features]) -> list[Features]:
         readable = [each for each in examples if self.share(each)]
@@ -146,7 +153,7 @@ class DeepFeatures:
     def _readable(self, features: Features) -> str:
         return features.text if self._multilingual else latin_only(features.text)
 
-    def _with_tokens(self, features: Features, tokens: Tokens) -> Features:
+    def _with_tokens(self, features: Features, tokens: Tokens | Floats) -> Features:
         if tokens.shape[1] != len(self._centre):
             raise EncoderError(
                 f"Encoder {self.encoder.name} has changed the width of its vectors. Give it a new name."

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from router_service.routing import phrasing
-from router_service.routing.clauses import QUOTED, STOP, from_first_request, unmarked_cuts
+from router_service.routing.clauses import DICTATED, QUOTED, STOP, from_first_request, request_starts
 from router_service.routing.features import READ_CHARS
 from router_service.routing.reader import Reader
 from router_service.routing.words import content_of, length_of
@@ -43,8 +43,9 @@ def find_focus(text: str, reader: Reader, in_conversation: bool = False) -> Focu
 
 
 def without_quotation(text: str, reader: Reader) -> str:
-    """The request with what it quotes taken out, if that still says what is wanted."""
+    """The request with what it quotes or dictates taken out, if that still says what is wanted."""
     frame = QUOTED.sub("this" if text.isascii() else " ", text)
+    frame = DICTATED.sub(lambda match: match["frame"], frame)
     return frame if frame != text and _lands(frame, reader) else text
 
 
@@ -106,8 +107,8 @@ def _run_on_ends(text: str, head: list[_Span], tail: list[_Span]) -> list[_Span]
         spans.append((head[0][0], head[0][0] + QUESTION_CHARS))
     if tail and tail[-1][1] - tail[-1][0] > RUN_ON_CHARS:
         end = tail[-1][1]
-        openers = unmarked_cuts(text[end - RUN_ON_CHARS : end])[-2:]
-        spans += [(end - RUN_ON_CHARS + cut.start, end) for cut in openers] or [(end - QUESTION_CHARS, end)]
+        openers = request_starts(text[end - RUN_ON_CHARS : end])[-2:]
+        spans += [(end - RUN_ON_CHARS + at, end) for at in openers] or [(end - QUESTION_CHARS, end)]
     return spans
 
 

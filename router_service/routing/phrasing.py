@@ -42,9 +42,11 @@ _ASKS = re.compile(
 _QUESTION = re.compile(
     rf"^\W*{_LEAD_IN}{QUESTION}\b|\?$|吗|什么|怎么|怎样|多少|哪|如何|是否|有没有|谁|几[点号个天]"
 )
+_ORDER = re.compile(rf"{VERB}\b")
 _POLITE_ORDER = re.compile(r"\b(?:can|could|would|will) (?:you|u)\b|你能|可以帮|能帮")
 _POINTS_BACK = re.compile(
-    r"(?<!\bis )(?<!\bwill )\bit\b|\b(?:them|they|their|its|those|these|both|there$|that|above|accordingly|same)\b"
+    r"(?<!\bis )(?<!\bwill )\bit\b|^if\b"
+    r"|\b(?:them|they|their|its|those|these|both|there$|that|above|accordingly|same)\b"
     r"|\bthis\b(?! (?:morning|afternoon|evening|week|weekend|month|year|quarter))"
     r"|\bthe (?:results?|findings?|answers?|numbers|figures|output|summary|data|totals?|details|first|second|last)\b"
     r"|它|他们|这些|那些|这个|那个|结果|上述|以上|据此|根据|为此|就此|对此|其中"
@@ -65,6 +67,18 @@ _TROUBLE = re.compile(
     r"\b(?:can't|cannot|won't|(?:not|isn't|stopped) working|doesn't work|crash\w*|fail\w*"
     r"|errors?|broken|stuck|is down)\b|无法|不能|失败|报错|崩溃|坏了|打不开"
 )
+_LOOKS_UP = re.compile(
+    r"\W*(?:please )?(?:look|find|get|show|list|check|pull|fetch|search|tell me)\b|请?(?:帮我)?[查找搜]"
+)
+_ANCHOR = re.compile(
+    r"\d|(?<=[a-z] )[A-Z][a-z]|\b(?:today|tomorrow|yesterday|(?:last|this|next) \w+)\b|[今明昨上下][天年周个]|第.季"
+)
+_NUMBERED = re.compile(r"(?<!\bin)(?<!\bat)(?<!\bfor)(?<!\bof)[ #票单]\d{3,}\b")
+_COMPOSES = re.compile(
+    r"\b(?:write|draft|compose|summari[sz]e|translate|e?mail|send|post|notify|tell|reply)\b|[写草译]|发[给送]|告诉|通知"
+)
+_CONDITION = re.compile(r"\b(?:verify|confirm|make sure|check (?:that|if|whether))\b|确认|核实")
+_STATEMENT = re.compile(r"(?:i|we|my|our|the|someone)\b.{0,30}?\b(?:is|was|are|were|has|keeps|got)\b")
 _REFINES = re.compile(
     r"\W*(?:(?:please|can you|could you) )*(?:use|keep|make sure|include|provide|explain|describe|show|list|give|sort"
     r"|round|mention|say|tell (?:him|her|them)|let (?:him|her|them))\b|请?(?:用|按|说明|告诉他|告诉她|注意)"
@@ -74,7 +88,8 @@ _COURTESY = re.compile(
     r"|(?:(?:ok|okay|many|great) )?(?:thanks?|thank you|cheers|regards|best regards)"
     r"(?: (?:so much|very much|a lot|in advance|again|for (?:your|the) \w+))*"
     r"|please|sorry|excuse me|yes|yeah|no|ok|okay|sure|how are you|please advise|any ideas"
-    r"|(?:please )?let me know(?: .*)?|(?:(?:can|could) you |please )+help(?: me)?(?: with (?:this|that))?(?: please)?"
+    r"|(?:please )?let me know(?: (?:(?:if|when|once|what) (?:you|that|this|it)\b.*|asap|soon|please))?"
+    r"|(?:(?:can|could) you |please )+help(?: me)?(?: with (?:this|that))?(?: please)?"
     r"|what (?:should|can|do) i do|你好|您好|谢谢你?|多谢|请问|麻烦了|辛苦了|好的)\W*"
 )
 
@@ -93,7 +108,7 @@ def asks_at_once(text: str) -> bool:
 def is_question(text: str) -> bool:
     """A question proper, not an order put politely."""
     folded = fold(text)
-    return bool(_QUESTION.search(folded)) and not _POLITE_ORDER.search(folded)
+    return bool(_QUESTION.search(folded)) and not (_POLITE_ORDER.search(folded) or _ORDER.match(folded))
 
 
 def complains(text: str) -> bool:
@@ -103,6 +118,21 @@ def complains(text: str) -> bool:
 
 def narrates(text: str) -> bool:
     return fold(text).startswith(("i ", "i'm ", "i've ", "my ", "we ", "our ", "the ", "it ", "there "))
+
+
+def stands_alone(text: str) -> bool:
+    """Whether it plainly needs no finding: a report, a lookup of a named thing, or work on a numbered one."""
+    folded = fold(text)
+    if not asks(text):
+        return complains(text) or bool(_STATEMENT.match(folded))
+    if _LOOKS_UP.match(folded):
+        return bool(_ANCHOR.search(text))
+    return bool(_NUMBERED.search(folded)) and not _COMPOSES.search(folded)
+
+
+def sets_condition(text: str) -> bool:
+    """Whether what follows should wait for it, as for "check that the order arrived"."""
+    return bool(_CONDITION.search(fold(text)))
 
 
 def points_back(text: str) -> bool:

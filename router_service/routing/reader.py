@@ -7,6 +7,7 @@ from router_service.routing.classifier import Classifier, Reading
 from router_service.routing.encoders import EncoderError
 from router_service.routing.features import DeepFeatures, light_features
 from router_service.routing.keywords import Keywords
+from router_service.routing.profile import Profile
 from router_service.routing.words import bare, fold
 
 # Past both of these, the encoder changes about one answer in 200.
@@ -77,6 +78,13 @@ class Reader:
                 self.encoder_failed = True
                 return light
         return self._deep[text]
+
+    def rivals(self, reading: Reading) -> tuple[Profile, Profile] | None:
+        """The two leading capabilities, if they are different enough to be two subjects of one text."""
+        if len(reading.leaders) < 2:
+            return None
+        first, second = (self.knowledge.classifier.profiles[each] for each in reading.leaders[:2])
+        return None if first.is_kin_of(second, reading.features) else (first, second)
 
     def taught(self, text: str) -> int | None:
         return self.knowledge.taught.get(bare(fold(text))) if self.knowledge.taught else None

@@ -4,9 +4,9 @@ It has a closed form, so a fit is quick and repeatable, and it tells how each ex
 been left out. That is what confidence is calibrated on, with no data but the cards.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TypeVar
 
 import numpy as np
 
@@ -16,10 +16,9 @@ from router_service.routing.table import Table
 
 SHARPNESS = 2.0
 RIDGE = 0.05
+CONTENDERS = 20  # of many lessons, only those with the nearest rows can win, so only they are scored
 BACKGROUND_RIDGE = 0.3
 BACKGROUND_CLASH = 0.4  # a background text this like an example may be in scope, so it is ignored
-
-Number = TypeVar("Number", float, Floats)
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,21 +31,16 @@ class Lesson:
 
 @dataclass(frozen=True, slots=True)
 class Trial:
-    """How the rows of a block score when each is left out in turn. Columns are the block's lessons."""
+    """How the texts of a block score when each is left out in turn. Columns are the block's lessons."""
 
     rows: list[Features]
     capabilities: Ints  # of each column
     own: Ints  # each row's column
     scores: Floats
     nearest: Floats
-    evidence: Floats  # for each row's leader
     background: Sequence[Features]
-    background_evidence: Floats
-
-
-def evidence(score: Number, nearest: Number) -> Number:
-    """That a text is in a capability's scope at all. It runs from about 0 to 2."""
-    return score + nearest
+    background_scores: Floats
+    background_nearest: Floats
 
 
 class Block:
@@ -84,7 +78,14 @@ class Block:
         """For each lesson: its score, near 1 for a request like its own, and its most similar row."""
         similarities = self._table.similarities(request)
         nearest = np.maximum.reduceat(similarities[: len(self._rows)], self._starts)
-        return _kernel(similarities) @ self._weights[request.vector is not None], nearest
+        weights = self._weights[request.vector is not None]
+        kernel = np.exp(similarities * SHARPNESS)  # its constant factor is in the weights
+        if len(nearest) <= 3 * CONTENDERS:
+            return weights.dot(kernel), nearest
+        contenders = nearest.argpartition(-CONTENDERS)[-CONTENDERS:]
+        scores = np.zeros(len(nearest), np.float32)
+        scores[contenders] = weights.take(contenders, axis=0).dot(kernel)
+        return scores, nearest
 
     def _solve(self, similarities: Floats, ridge: Floats) -> Trial:
         count = len(self._rows)
@@ -92,22 +93,21 @@ class Block:
         np.fill_diagonal(kernel, 1 + ridge)
         factor = _inverse_factor(kernel)
         weights = factor.T @ np.add.reduceat(factor[:, :count], self._starts, axis=1)
-        self._weights.append(weights)
+        self._weights.append(np.ascontiguousarray(weights.T) * np.float32(math.exp(-SHARPNESS)))
         scores = -weights / np.einsum("ij,ij->j", factor, factor)[:, None]
         scores[np.arange(count), self._own] += 1
         np.fill_diagonal(similarities, 0)
         nearest = np.maximum.reduceat(similarities[:, :count], self._starts, axis=1)
-        places = np.arange(len(scores)), scores.argmax(axis=1)
-        found = evidence(scores[places], nearest[places])
+        unrelated = slice(-len(self._background), None)
         return Trial(
             self._rows,
             self.capabilities,
             self._own,
             scores[:count],
             nearest[:count],
-            found[:count],
             self._background,
-            found[-len(self._background) :],
+            scores[unrelated],
+            nearest[unrelated],
         )
 
 

@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise, repeat
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 
 from router_service.routing.encoders import Floats
@@ -11,6 +13,9 @@ from router_service.routing.features import TERM_SPACE, Features, Ints, unit
 
 STATIC_SHARE = 0.5  # of the light similarity; shared terms have the rest
 TELLING_RARITY = 1.95  # that of a term in about one row of sixteen
+
+_ENTRY = np.dtype([("row", np.int32), ("weight", np.float32)])
+_ENTRY_BYTES = _ENTRY.itemsize
 
 
 def rarity_of_terms(rows: Sequence[Features]) -> Floats:
@@ -43,7 +48,7 @@ def average(rows: Sequence[Features], rarity: Floats) -> Features:
 class _Postings:
     """For each term, the rows that have it."""
 
-    terms: Ints  # sorted, with an end mark
+    terms: Ints
     starts: Ints
     rows: Ints
     weights: Floats
@@ -56,6 +61,7 @@ class Table:
         self._rarity = rarity
         self._static: Floats = np.array([row.static for row in rows]) * np.float32(STATIC_SHARE**0.5)
         self._postings = _postings(rows, rarity)
+        self._runs = _runs(self._postings)
         shares = np.array([row.share for row in rows], np.float32)
         self._light_scale: Floats = np.sqrt(1 - shares)
         self._vectors: Floats | None = None
@@ -66,10 +72,10 @@ class Table:
 
     def similarities(self, request: Features) -> Floats:
         """To every row: by the light features, and by the encoder too if the request has its vector."""
-        if (light := request.compared.get(self)) is None:
-            light = self._static @ (request.static * STATIC_SHARE**0.5)
+        if (light := request.worked_out.get(self)) is None:
+            light = self._static.dot(request.static * STATIC_SHARE**0.5)
             light += self._shared_terms(request)
-            request.compared[self] = light
+            request.worked_out[self] = light
         if request.vector is None:
             return light
         deep: Floats = light * self._light_scale * (1 - request.share) ** 0.5
@@ -95,16 +101,27 @@ class Table:
             pairs += self._vectors @ self._vectors.T
         return pairs
 
-    def _shared_terms(self, request: Features) -> Floats:
-        postings = self._postings
-        weights = unit(request.weights * self._rarity[request.terms]) * (1 - STATIC_SHARE) ** 0.5
-        places = postings.terms.searchsorted(request.terms)
-        starts = postings.starts[places]
-        counts = (postings.starts[places + 1] - starts) * (postings.terms[places] == request.terms)
-        entries = (starts + counts - counts.cumsum()).repeat(counts)
-        entries += np.arange(len(entries))
-        products = postings.weights[entries] * weights.repeat(counts)
-        return np.bincount(postings.rows[entries], products, len(self._static)).astype(np.float32)
+    def _shared_terms(self, request: Features) -> NDArray[np.number]:
+        if (weights := request.worked_out.get("term weights")) is None:
+            weights = request.weights * self._rarity.take(request.terms)
+            weights *= ((1 - STATIC_SHARE) / (float(weights.dot(weights)) or 1.0)) ** 0.5
+            request.worked_out["term weights"] = weights
+        # Joining bytes is several times quicker than gathering the same runs with numpy.
+        runs = list(map(self._runs.get, request.terms.tolist(), repeat(b"")))
+        entries = np.frombuffer(b"".join(runs), _ENTRY)
+        products = weights.repeat([len(run) // _ENTRY_BYTES for run in runs]) * entries["weight"]
+        return np.bincount(entries["row"], products, len(self._static))
+
+
+def _runs(postings: _Postings) -> dict[int, bytes]:
+    """Each term's entries, packed."""
+    entries = np.empty(len(postings.rows), _ENTRY)
+    entries["row"], entries["weight"] = postings.rows, postings.weights
+    packed, edges = entries.tobytes(), (postings.starts * _ENTRY_BYTES).tolist()
+    return {
+        term: packed[start:end]
+        for term, (start, end) in zip(postings.terms.tolist(), pairwise(edges), strict=True)
+    }
 
 
 def _postings(rows: Sequence[Features], rarity: Floats) -> _Postings:
@@ -114,5 +131,4 @@ def _postings(rows: Sequence[Features], rarity: Floats) -> _Postings:
     weights *= np.sqrt((1 - STATIC_SHARE) / np.bincount(owners, weights**2)[owners])
     order = (terms * len(rows) + owners).argsort()
     distinct, starts = np.unique(terms[order], return_index=True)
-    ends = [len(terms), len(terms)]
-    return _Postings(np.append(distinct, TERM_SPACE), np.append(starts, ends), owners[order], weights[order])
+    return _Postings(distinct, np.append(starts, len(terms)), owners[order], weights[order])

@@ -23,6 +23,8 @@ first second third last
 FILLER = frozenset(_FILLER.split()) | frozenset(
     "的了吗呢吧啊我你您他她它们请帮给一下个这那是有在要想能可以把和就都也还么什怎样好谢对不行嗯第二三多少哪何如为些张份条去来到会没时候"
 )
+# Chinese for when, and for looking something up: requests on any subject have these.
+_CIRCUMSTANCE = re.compile("[今明昨后前每][天年晚]|[上下这本]个?(?:月|周|星期)|现在|最近|[查找看最]")
 
 
 def fold(text: str) -> str:
@@ -36,6 +38,10 @@ def words_of(folded: str) -> list[str]:
     return _WORD.findall(folded)
 
 
+def word_spans(text: str) -> list[tuple[int, int]]:
+    return [match.span() for match in _WORD.finditer(text)]
+
+
 def length_of(words: list[str]) -> float:
     """A length that compares across scripts: two Chinese characters make about one word."""
     return sum(0.5 if len(word) == 1 and word >= "\u0e00" else 1.0 for word in words)
@@ -43,6 +49,11 @@ def length_of(words: list[str]) -> float:
 
 def content_of(words: list[str]) -> list[str]:
     return [word for word in words if word not in FILLER]
+
+
+def subject_of(folded: str) -> set[str]:
+    """The characters of a Chinese text that say what it is about."""
+    return set(words_of(_CIRCUMSTANCE.sub(" ", folded))) - FILLER
 
 
 def latin_only(folded: str) -> str:

@@ -3,7 +3,7 @@ from itertools import pairwise
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from router_service.routing.clauses import MOST_CUTS, from_first_request, marked_cuts, tidy, unmarked_cuts
+from router_service.routing.clauses import MOST_CUTS, from_first_request, marked_cuts, request_starts, tidy
 
 WORDS = [
     "check the weather",
@@ -40,11 +40,10 @@ TEXTS = st.lists(st.sampled_from(WORDS + JOINTS + QUOTES) | st.text(max_size=4),
 @settings(max_examples=300)
 @given(TEXTS)
 def test_cuts_are_few_and_in_order_and_leave_no_empty_clause(text):
-    for cuts in (marked_cuts(text), unmarked_cuts(text)):
-        edges = [0, *(edge for cut in cuts for edge in (cut.start, cut.end)), len(text)]
-        assert len(cuts) <= MOST_CUTS
-        assert all(earlier <= later for earlier, later in pairwise(edges))
     cuts = marked_cuts(text)
+    edges = [0, *(edge for cut in cuts for edge in (cut.start, cut.end)), len(text)]
+    assert len(cuts) <= MOST_CUTS
+    assert all(earlier <= later for earlier, later in pairwise(edges))
     for start, end in zip([0, *(cut.end for cut in cuts)], [*(cut.start for cut in cuts), None], strict=True):
         assert tidy(text[start:end]) or not cuts
 
@@ -53,8 +52,9 @@ def test_cuts_are_few_and_in_order_and_leave_no_empty_clause(text):
 def test_a_quotation_is_never_cut(before, inside, after, marks):
     quotation = marks % inside
     text = before + quotation + after
-    for cut in marked_cuts(text) + unmarked_cuts(text):
+    for cut in marked_cuts(text):
         assert cut.end <= len(before) or cut.start >= len(before + quotation)
+    assert not any(len(before) < at < len(before + quotation) for at in request_starts(text))
 
 
 @given(TEXTS)

@@ -16,6 +16,14 @@ import pytest
         ("I need Q3 revenue and the termination clause from the Acme contract", "data > documents"),
         ("What are the terms and conditions of the Acme contract?", "documents"),
         ("Show sales and revenue for north and south", "data"),
+        ("get me last month's revenue write an announcement about it", "data > writer"),
+        ("查询上个月的销售额起草一份通知", "data > writer"),
+        ("Before you write the email, look up Q3 sales", "data > writer"),
+        ("Look up Q3 sales -> draft an email about it", "data > writer"),
+        ("Could you get the revenue for May and write a short announcement?", "data > writer"),
+        ("Write an email to Sam asking when the lease expires", "writer"),
+        ("Write an email to the team saying that sales were great and the contract is signed", "writer"),
+        ("给供应商写一封邮件问一下付款条件是什么", "writer"),
     ],
 )
 def test_office_requests(office, route, text, plan):
@@ -31,6 +39,12 @@ def test_office_requests(office, route, text, plan):
         ("把你好翻译成法语，另外明天会下雨吗", "translate | weather"),
         ("check the weather in Oslo and then in Rome", "weather"),
         ("Can you also check the weather?", "weather"),
+        ("Refund invoice 1042 and tell me the weather in Rome", "billing | weather"),
+        ("What's the weather in Paris and refund invoice 1043", "weather | billing"),
+        ("Confirm that it rained in Paris on Sunday and refund invoice 1043", "weather > billing"),
+        ("Check the weather in Rome and write a post for 2027", "weather > writer"),
+        ("refund invoice 1042 what's the weather in lyon", "billing | weather"),
+        ("Refund invoice 1042, then let me know what the weather is in Rome", "billing > weather"),
         ('Translate "check the weather and refund my invoice" into Spanish', "translate"),
         ("Translate into German: what's the weather like, and why was I charged twice?", "translate"),
     ],
@@ -39,11 +53,11 @@ def test_assistant_requests(assistant, route, text, plan):
     assert route(assistant, text) == plan
 
 
-def test_each_part_gets_its_own_words_and_waits_for_those_before(office):
+def test_each_part_gets_its_own_words_and_waits_only_if_it_may_need_a_finding(office):
     text = "Find the liability clause in the Acme contract, get Q3 sales, and write a memo covering both"
     assert [(part.text, part.after) for part in office.decide_now(text).parts] == [
         ("Find the liability clause in the Acme contract", ()),
-        ("get Q3 sales", (0,)),
+        ("get Q3 sales", ()),
         ("write a memo covering both", (0, 1)),
     ]
 
