@@ -17,16 +17,16 @@ from router_service.routing.words import content_of, length_of
 
 # A cut that nothing announces is tried only if a second capability scores this much on the whole text.
 SECOND_SUBJECT = 0.1
-WORTH_STUDY = -3.0  # log odds by the light features at which the encoder is asked
+WORTH_STUDY = -3.5  # log odds by the light features at which the encoder is asked
 KEYWORD_BONUS = 0.35
 SAME_SUBJECT = 0.2
 
 _LISTING = re.compile(r"[;；•*\d/-]")  # a joint with one of these is between the items of a list
 _JOINT_ODDS = {
-    Joint.THEN: -4.7,
+    Joint.THEN: -3.2,
     Joint.ONCE: -7.0,
-    Joint.ALSO: -5.2,
-    Joint.STOP: -9.2,
+    Joint.ALSO: -3.8,
+    Joint.STOP: -8.8,
     Joint.AND: -8.9,
     Joint.COMMA: -10.2,
 }

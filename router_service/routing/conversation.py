@@ -56,9 +56,9 @@ def odds_of_staying(text: str, thread: Thread, reader: Reader) -> float:
         return UNCHALLENGED
     # A logistic model, fitted on public dialogues and rounded.
     return (
-        4.1
+        4.2
         - 6 * reading.score
-        - 13 * min(reading.fit, 0.4)
+        - 15 * min(reading.fit, 0.35)
         + 13 * nearest
         + 2 * echo
         - 1.3 * min(content, 3)

@@ -86,6 +86,11 @@ def light_features(folded: str) -> Features:
     return Features(folded, words, static, np.fromiter(terms, np.intp, len(terms)), weights, foreign)
 
 
+def is_common_word(word: str) -> bool:
+    """Common enough to have a static vector of its own."""
+    return len(_word_features(word)[0]) == 1
+
+
 def word_vectors(words: Sequence[str]) -> Floats:
     """A static vector for each word."""
     ids = [_word_features(word[:_WORD_CHARS])[0] or [0] for word in words]

@@ -16,6 +16,7 @@ from router_service.routing.features import DeepFeatures, Features, VectorCache,
 from router_service.routing.keywords import Keywords
 from router_service.routing.overlaps import find_overlaps
 from router_service.routing.reader import Knowledge
+from router_service.routing.spelling import Speller
 from router_service.routing.words import bare, fold
 
 __all__ = ["Fitter", "VectorCache"]
@@ -78,7 +79,8 @@ class Fitter:
         }
         numbers = {name: number for number, name in enumerate(gathered)}
         exact = {folded: numbers[name] for folded, name in corrections.items()}
-        knowledge = Knowledge(classifier, self._deep, keywords, exact, list(gathered), numbers)
+        speller = Speller({word for subject in subjects for row in subject.rows for word in row.words})
+        knowledge = Knowledge(classifier, self._deep, keywords, speller, exact, list(gathered), numbers)
         return Decider(knowledge, find_overlaps(classifier, keywords, spelling), self._cache_size)
 
     def _measure(self, wanted: set[str]) -> None:

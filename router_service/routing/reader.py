@@ -1,14 +1,15 @@
 """The cascade: light features settle the clear texts, and the encoder sees only the rest."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from router_service.routing.classifier import Classifier, Reading
 from router_service.routing.encoders import EncoderError
-from router_service.routing.features import DeepFeatures, light_features
+from router_service.routing.features import DeepFeatures, Features, light_features
 from router_service.routing.keywords import Keywords
 from router_service.routing.profile import Profile
-from router_service.routing.words import bare, fold
+from router_service.routing.spelling import Speller
+from router_service.routing.words import bare, fold, respell
 
 # Past both of these, the encoder changes about one answer in 200.
 CLEAR_LEAD = 0.2
@@ -28,6 +29,7 @@ class Knowledge:
     classifier: Classifier
     deep: DeepFeatures | None
     keywords: Keywords
+    speller: Speller
     taught: dict[str, int]
     names: list[str]
     numbers: dict[str, int]
@@ -73,7 +75,7 @@ class Reader:
                 _ENCODER_COST + _ENCODER_COST_A_CHARACTER * len(text) if deep.encoder.quick else 1_000
             )
             try:
-                self._deep[text] = self.knowledge.classifier.read(deep.of_request(light.features))
+                self._deep[text] = self.knowledge.classifier.read(self._encode(light.features, deep))
             except EncoderError:
                 self.encoder_failed = True
                 return light
@@ -96,6 +98,13 @@ class Reader:
             return []
         allowed = [each for each in sorted(holders) if not classifier.vetoes(each, features, reading.nearest)]
         return sorted(allowed, key=lambda each: -reading.scores[each])
+
+    def _encode(self, typed: Features, deep: DeepFeatures) -> Features:
+        mended = respell(typed.text, self.knowledge.speller.mend)
+        if mended == typed.text:
+            return deep.of_request(typed)
+        # Rules go by what was typed.
+        return replace(deep.of_request(light_features(mended)), text=typed.text, words=typed.words)
 
     def _spend(self, milliseconds: float) -> None:
         self.allowance -= milliseconds

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Callable
 
 UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"  # Thai, kana and Han: scripts written without spaces
 LETTER = rf"[^\W_{UNSPACED}]"
@@ -36,6 +37,10 @@ def fold(text: str) -> str:
 
 def words_of(folded: str) -> list[str]:
     return _WORD.findall(folded)
+
+
+def respell(folded: str, spelling: Callable[[str], str]) -> str:
+    return _WORD.sub(lambda match: spelling(match[0]), folded)
 
 
 def word_spans(text: str) -> list[tuple[int, int]]:

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from expert_sdk.card import Card
 from router_service.routing.decision import Turn
 from router_service.routing.fitting import Fitter
+from router_service.routing.spelling import Speller
 
 
 @pytest.mark.parametrize(
@@ -36,6 +37,36 @@ def test_an_unrelated_request_is_declined_but_still_has_a_best_guess(office, tex
     decision = office.decide_now(text)
     assert (decision.parts, decision.code) == ((), "no_match")
     assert decision.best
+
+
+@pytest.mark.parametrize("text", ["find the terminaton clasue", "when does the laese exipre"])
+def test_a_misspelt_request_reaches_its_capability_as_typed(office, text):
+    assert [(part.capability, part.text) for part in office.decide_now(text).parts] == [("documents", text)]
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [
+        ("contarct", "contract"),
+        ("waranty", "warranty"),
+        ("warrranty", "warranty"),
+        ("contact", "contact"),
+        ("warrantys", "warrantys"),
+        ("fried", "fried"),
+    ],
+)
+def test_slips_are_mended_but_other_words_are_left(typed, meant):
+    assert Speller(["contract", "warranty", "friend"]).mend(typed) == meant
+
+
+def test_a_mended_word_sets_off_no_keyword(fit, assistant_cards):
+    ship = Card("ship", "Runs the vessel.", keywords=["starboard"])
+    assert fit([*assistant_cards, ship]).decide_now("is it chilly to starbaord").stage == "encoder"
+
+
+def test_a_chinese_request_is_not_taken_for_its_time_words_alone(office, route):
+    assert route(office, "上个月下了几场雪") == ""
+    assert route(office, "上个月收入怎么样") == "data"
 
 
 def test_a_lone_card_with_two_examples_takes_paraphrases_only(fit, billing, route):
