@@ -61,6 +61,8 @@ async def execute(
             else:
                 async with asyncio.timeout(patience):
                     message = await call.read()
+            if message is None:  # gRPC's way to say that it could not decode one.
+                return _unreadable()
             if not isinstance(message, ExecuteResponse):
                 break
             piece, began = message.text, True
@@ -93,6 +95,11 @@ def broken_off(out_of_time: bool) -> Reply:
 def _too_large() -> Reply:
     problem = f"sent an answer over the limit of {wire.MAX_EXPERT_ANSWER_BYTES >> 20} MiB."
     return Reply(Outcome.INVALID_ANSWER, problem, "The answer was too large.", StatusCode.RESOURCE_EXHAUSTED)
+
+
+def _unreadable() -> Reply:
+    problem = "sent a message that cannot be decoded, such as text that is not UTF-8."
+    return Reply(Outcome.INVALID_ANSWER, problem, "The answer could not be decoded.", StatusCode.INTERNAL)
 
 
 def _failure(error: grpc.aio.AioRpcError, began: bool) -> Reply:

@@ -110,3 +110,18 @@ async def test_huge_answers_and_errors_end_a_stored_run_cleanly(cluster_on_each_
     assert (too_large.status, failed.status) == ("failed", "failed")
     assert "MiB" in too_large.text
     assert len(failed.text) < 1_000 and "internals" not in failed.text
+
+
+async def test_a_piece_that_cannot_be_decoded_is_not_taken_for_the_end_of_the_answer(cluster):
+    async def in_latin_1(request, context):
+        yield ExecuteResponse(text="Refunded ")
+        yield ExecuteResponse(text="#40").SerializeToString().replace(b"#", "£".encode("latin-1"))
+
+    router = await cluster.router()
+    instance = await cluster.enter_async_context(BareExpert(in_latin_1))
+    await instance.beat(router)
+
+    answer = await router.client.ask("Refund invoice 1042")
+
+    assert (answer.status, answer.steps[0].attempts[0].outcome) == ("failed", "invalid_answer")
+    assert "UTF-8" in answer.text
