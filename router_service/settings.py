@@ -192,7 +192,9 @@ def _from_variables() -> dict[str, Any]:
     for variable in os.environ.keys() - known.keys() - SDK_VARIABLES - {CONFIG_VARIABLE}:
         if variable.startswith(PREFIX) and not _is_service_link(variable):
             raise SetupError(f"Unknown setting {variable}.{_suggestion(variable, known)}")
-    return {name: os.environ[variable] for variable, name in known.items() if os.environ.get(variable)}
+    # A Secret that was made from a file ends in a newline.
+    values = {name: os.environ.get(variable, "").strip() for variable, name in known.items()}
+    return {name: value for name, value in values.items() if value}
 
 
 def _is_service_link(variable: str) -> bool:

@@ -31,6 +31,20 @@ def test_a_variable_holds_a_list_with_commas_or_as_json(monkeypatch, value):
     assert load_settings().prices == (1, 2, 3, 4, 5)
 
 
+def test_a_variable_filled_from_a_file_loses_its_last_newline(monkeypatch):
+    for name, value in {
+        "STORE": "postgresql://db/router\n",
+        "WEBHOOK_URL": "http://localhost:1/hook\n",
+        "WEBHOOK_TOKEN": "sesame\r\n",
+        "MODEL": "\n",
+    }.items():
+        monkeypatch.setenv(f"EXPERT_ROUTER_{name}", value)
+
+    assert load_settings() == Settings(
+        store="postgresql://db/router", webhook_url="http://localhost:1/hook", webhook_token="sesame"
+    )
+
+
 def test_a_file_saved_on_windows_is_read(tmp_path):
     assert load_settings(config(tmp_path, "budget = 3\r\n", "utf-8-sig")).budget == 3
 
