@@ -46,8 +46,7 @@ class _TextLines(logging.Formatter):
         stack = fields.pop("stack", "")
         words = [self.formatTime(record, "%H:%M:%S"), record.levelname.lower(), _message(record)]
         line = " ".join([*words, *(f"{name}={value}" for name, value in fields.items())])
-        if (
-            not line.isprintable()
-        ):  # Nothing that a peer sent may start a line of its own, or steer a terminal.
+        # Nothing that a peer sent may start a line of its own, or steer a terminal.
+        if not line.isprintable():
             line = line.encode("unicode_escape").decode()
         return f"{line}\n{stack}".rstrip()

@@ -30,7 +30,6 @@ _BACKLOG_SECONDS = 10
 @dataclass(frozen=True, slots=True)
 class Listening:
     address: str
-    probe_address: str | None
     _health: health.aio.HealthServicer
 
     async def report_not_serving(self) -> None:
@@ -56,16 +55,16 @@ async def serve_grpc(router: Router) -> AsyncIterator[Listening]:
         router.tls.server_credentials(settings.require_client_certificate) if settings.tls_cert else None
     )
     servers = [server]
-    address, probe_address = _bind(router, server, "listen", settings.listen, credentials), None
+    address = _bind(router, server, "listen", settings.listen, credentials)
     if settings.probe_listen:
         # Kubernetes cannot probe gRPC over TLS, so health alone is served in plaintext too.
         servers.append(grpc.aio.server(options=wire.server_options(1_024)))
-        probe_address = _bind(router, servers[1], "probe_listen", settings.probe_listen, None)
+        _bind(router, servers[1], "probe_listen", settings.probe_listen, None)
     try:
         for each in servers:
             health_pb2_grpc.add_HealthServicer_to_server(checks, each)
             await each.start()
-        yield Listening(address, probe_address, checks)
+        yield Listening(address, checks)
     finally:
         # A call that arrives as gRPC stops is cancelled with no proof that it never started. So refusals, which
         # carry that proof, go on until callers have turned to other replicas.

@@ -7,9 +7,8 @@ from typing import Annotated, Any, Literal
 import typer
 
 from expert_sdk import json_text
+from expert_sdk.wire import MAX_TEXT_BYTES
 from router_service.errors import SetupError
-
-_MAX_TEXT_BYTES = 256 * 1024
 
 TierName = Literal["low", "medium", "high"]
 
@@ -31,9 +30,9 @@ Plan = Annotated[Path | None, typer.Option(metavar="FILE", help="A plan of your 
 def read_text(text: str) -> str:
     if text != "-":
         return text
-    content = sys.stdin.buffer.read(_MAX_TEXT_BYTES + 1)
-    if len(content) > _MAX_TEXT_BYTES:
-        raise SetupError(f"The text on standard input is over the limit of {_MAX_TEXT_BYTES:,} bytes.")
+    content = sys.stdin.buffer.read(MAX_TEXT_BYTES + 1)
+    if len(content) > MAX_TEXT_BYTES:
+        raise SetupError(f"The text on standard input is over the limit of {MAX_TEXT_BYTES:,} bytes.")
     try:
         return content.decode("utf-8-sig").rstrip("\r\n")
     except UnicodeDecodeError:

@@ -155,9 +155,9 @@ class Run:
         if self.outbox:
             self.outbox.put(Event(step_end=outline(step)))
 
-    def stamp_duration(self) -> None:
-        elapsed = time.time_ns() - self.answer.start_time.ToNanoseconds()
-        self.answer.duration.FromNanoseconds(max(0, elapsed))
+
+def stamp_duration(answer: Answer) -> None:
+    answer.duration.FromNanoseconds(max(0, time.time_ns() - answer.start_time.ToNanoseconds()))
 
 
 def describe_undone(task: str, why: str) -> str:

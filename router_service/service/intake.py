@@ -7,11 +7,11 @@ from expert_sdk import json_text
 from expert_sdk.card import NAME, NAME_RULE
 from expert_sdk.v1.router_pb2 import AskRequest, PlannedStep
 from expert_sdk.v1.run_pb2 import Tier
+from expert_sdk.wire import MAX_TEXT_BYTES
 from router_service.dispatch.task import off_loop_if_large
 from router_service.errors import BadRequest
 from router_service.planning.plans import MAX_STEPS
 
-MAX_TEXT_BYTES = 256 * 1024
 MAX_DATA_BYTES = 1024 * 1024
 MAX_ID_CHARS = 256
 MAX_NOTE_CHARS = 2_000

@@ -18,6 +18,7 @@ from router_service.errors import BadRequest, NotFound, Stopping, WrongState
 from router_service.runs import approvals
 from router_service.runs.recorder import FLUSH_SECONDS, Recorder
 from router_service.runs.records import Inputs, copy_of, has_ended
+from router_service.runs.run import stamp_duration
 from router_service.runs.steps import Problem
 from router_service.service.asking import Asking
 from router_service.service.call import Call
@@ -206,7 +207,7 @@ class RunDesk:
 def _timed(answer: Answer) -> Answer:
     """A run that is still going has taken the time until now, whenever it was last stored."""
     if answer.status == pb.STATUS_RUNNING:
-        answer.duration.FromNanoseconds(max(0, time.time_ns() - answer.start_time.ToNanoseconds()))
+        stamp_duration(answer)
     return answer
 
 

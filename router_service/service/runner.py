@@ -13,7 +13,7 @@ from router_service.errors import Overloaded, StoreDown
 from router_service.runs.approvals import status_name, waits_for_person
 from router_service.runs.journal import Journal, TakenOver
 from router_service.runs.recorder import Recorder
-from router_service.runs.run import Run
+from router_service.runs.run import Run, stamp_duration
 from router_service.runs.steps import Problem
 from router_service.service.memory import Memory, turn_write
 from router_service.store.database import Database
@@ -117,7 +117,7 @@ class Runner:
 
     async def _finish(self, run: Run) -> None:
         try:
-            run.stamp_duration()
+            stamp_duration(run.answer)
             if run.answer.status == pb.STATUS_AWAITING_APPROVAL:
                 run.journal = run.journal or Journal(run, self._database)
             if run.journal:
