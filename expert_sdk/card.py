@@ -70,7 +70,7 @@ class Card:
         )
         _check_text("description", self.description, longest=4_000)
         if not self.description.strip():
-            raise ValueError("description is empty. The router reads it to decide what to send here.")
+            raise ValueError("description is empty. Requests are matched against it, so say what it does.")
         for examples in ("examples", "counter_examples"):
             _freeze_texts(self, examples, most=1_000, longest=MAX_EXAMPLE_CHARS)
         _freeze_texts(self, "keywords", most=200, longest=100)

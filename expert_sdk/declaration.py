@@ -109,8 +109,8 @@ def _card(function: Callable[..., Any], name: str, fields: CardFields) -> Card:
     docstring = inspect.cleandoc(documented.__doc__ or "")
     if not docstring and "description" not in fields:
         raise ValueError(
-            f"{name}() has no docstring. The router reads it to decide what to send here: "
-            "add one, or pass description=."
+            f"{name}() has no docstring, so requests have nothing to be matched against. "
+            "Write one, or pass description=."
         )
     values: dict[str, Any] = {"name": name, "description": docstring, **fields}
     try:

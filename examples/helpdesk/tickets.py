@@ -26,7 +26,7 @@ class Ticket(TypedDict, total=False):
 
 
 def open_ticket(queue: str, ticket: Ticket) -> int:
-    """`task.key` is the same on every attempt of a step, so a retry finds its ticket and opens no second."""
+    """A retry comes with the same `task.key`, so it finds its ticket and opens no second."""
     with _lock, _database:
         _database.execute(
             "INSERT OR IGNORE INTO tickets (key, queue, severity, text) VALUES (?, ?, ?, ?)",

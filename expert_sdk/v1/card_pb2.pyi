@@ -47,7 +47,7 @@ class Card(_message.Message):
     capability: _builtins.str
     """The kind of work, spelled like a name. Experts that share one stand in for each other. Default: the name."""
     description: _builtins.str
-    """What it does, in 1 to 4,000 characters. The router reads it to decide what to send here."""
+    """What it does, in 1 to 4,000 characters. Requests are matched against it."""
     cost_level: _builtins.int
     """1 (cheapest) to 5 (dearest). Default 1."""
     latency_ms: _builtins.int

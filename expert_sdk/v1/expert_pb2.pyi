@@ -128,7 +128,7 @@ Global___ExecuteRequest: _TypeAlias = ExecuteRequest  # noqa: Y015
 
 @_typing.final
 class Finding(_message.Message):
-    """A finished step's result, as a later step receives it."""
+    """What a step gets from an earlier one that it depends on."""
 
     DESCRIPTOR: _descriptor.Descriptor
 

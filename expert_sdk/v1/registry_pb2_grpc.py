@@ -47,7 +47,7 @@ class RegistryServiceServicer:
     """
 
     def Heartbeat(self, request, context):
-        """Carries an instance's whole state, so it registers, renews, leaves and repairs a router restart.
+        """Carries an instance's whole state. There is no other call to register, renew, leave or return after a restart.
         When the first reply arrives, the instance can be routed to; allow that reply 60 s. Three missed beats end the lease.
         INVALID_ARGUMENT, ALREADY_EXISTS, UNAUTHENTICATED and PERMISSION_DENIED need a person. Retry every other error.
         """

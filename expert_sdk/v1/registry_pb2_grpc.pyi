@@ -34,7 +34,7 @@ class RegistryServiceStub:
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> RegistryServiceAsyncStub: ...
     Heartbeat: _grpc.UnaryUnaryMultiCallable[_registry_pb2.HeartbeatRequest, _registry_pb2.HeartbeatResponse]
-    """Carries an instance's whole state, so it registers, renews, leaves and repairs a router restart.
+    """Carries an instance's whole state. There is no other call to register, renew, leave or return after a restart.
     When the first reply arrives, the instance can be routed to; allow that reply 60 s. Three missed beats end the lease.
     INVALID_ARGUMENT, ALREADY_EXISTS, UNAUTHENTICATED and PERMISSION_DENIED need a person. Retry every other error.
     """
@@ -45,7 +45,7 @@ class RegistryServiceAsyncStub(RegistryServiceStub):
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     Heartbeat: _aio.UnaryUnaryMultiCallable[_registry_pb2.HeartbeatRequest, _registry_pb2.HeartbeatResponse]  # type: ignore[assignment]
-    """Carries an instance's whole state, so it registers, renews, leaves and repairs a router restart.
+    """Carries an instance's whole state. There is no other call to register, renew, leave or return after a restart.
     When the first reply arrives, the instance can be routed to; allow that reply 60 s. Three missed beats end the lease.
     INVALID_ARGUMENT, ALREADY_EXISTS, UNAUTHENTICATED and PERMISSION_DENIED need a person. Retry every other error.
     """
@@ -59,7 +59,7 @@ class RegistryServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _registry_pb2.HeartbeatRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_registry_pb2.HeartbeatResponse, _abc.Awaitable[_registry_pb2.HeartbeatResponse]]:
-        """Carries an instance's whole state, so it registers, renews, leaves and repairs a router restart.
+        """Carries an instance's whole state. There is no other call to register, renew, leave or return after a restart.
         When the first reply arrives, the instance can be routed to; allow that reply 60 s. Three missed beats end the lease.
         INVALID_ARGUMENT, ALREADY_EXISTS, UNAUTHENTICATED and PERMISSION_DENIED need a person. Retry every other error.
         """

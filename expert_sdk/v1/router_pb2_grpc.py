@@ -26,8 +26,8 @@ if _version_not_supported:
 
 
 class RouterServiceStub:
-    """For callers. An error means that the router did not take the request (invalid, not allowed, overloaded,
-    stopping) or that the caller's deadline passed. All else is an answer with a status. Messages may reach 64 MiB.
+    """For callers. Only a refusal (of bad input, a missing right, overload or a router that is stopping) or a missed
+    deadline is an error. A run that fails still has an answer, whose status says so. Messages may reach 64 MiB.
     """
 
     def __init__(self, channel):
@@ -84,8 +84,8 @@ class RouterServiceStub:
 
 
 class RouterServiceServicer:
-    """For callers. An error means that the router did not take the request (invalid, not allowed, overloaded,
-    stopping) or that the caller's deadline passed. All else is an answer with a status. Messages may reach 64 MiB.
+    """For callers. Only a refusal (of bad input, a missing right, overload or a router that is stopping) or a missed
+    deadline is an error. A run that fails still has an answer, whose status says so. Messages may reach 64 MiB.
     """
 
     def Ask(self, request, context):
@@ -208,8 +208,8 @@ def add_RouterServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class RouterService:
-    """For callers. An error means that the router did not take the request (invalid, not allowed, overloaded,
-    stopping) or that the caller's deadline passed. All else is an answer with a status. Messages may reach 64 MiB.
+    """For callers. Only a refusal (of bad input, a missing right, overload or a router that is stopping) or a missed
+    deadline is an error. A run that fails still has an answer, whose status says so. Messages may reach 64 MiB.
     """
 
     @staticmethod

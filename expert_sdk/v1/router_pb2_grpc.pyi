@@ -27,8 +27,8 @@ GRPC_GENERATED_VERSION: str
 GRPC_VERSION: str
 
 class RouterServiceStub:
-    """For callers. An error means that the router did not take the request (invalid, not allowed, overloaded,
-    stopping) or that the caller's deadline passed. All else is an answer with a status. Messages may reach 64 MiB.
+    """For callers. Only a refusal (of bad input, a missing right, overload or a router that is stopping) or a missed
+    deadline is an error. A run that fails still has an answer, whose status says so. Messages may reach 64 MiB.
     """
 
     @_typing.overload
@@ -56,8 +56,8 @@ class RouterServiceStub:
 
 @_typing.type_check_only
 class RouterServiceAsyncStub(RouterServiceStub):
-    """For callers. An error means that the router did not take the request (invalid, not allowed, overloaded,
-    stopping) or that the caller's deadline passed. All else is an answer with a status. Messages may reach 64 MiB.
+    """For callers. Only a refusal (of bad input, a missing right, overload or a router that is stopping) or a missed
+    deadline is an error. A run that fails still has an answer, whose status says so. Messages may reach 64 MiB.
     """
 
     def __init__(self, channel: _aio.Channel) -> None: ...
@@ -81,8 +81,8 @@ class RouterServiceAsyncStub(RouterServiceStub):
     """Reads a user's preferences."""
 
 class RouterServiceServicer(metaclass=_abc_1.ABCMeta):
-    """For callers. An error means that the router did not take the request (invalid, not allowed, overloaded,
-    stopping) or that the caller's deadline passed. All else is an answer with a status. Messages may reach 64 MiB.
+    """For callers. Only a refusal (of bad input, a missing right, overload or a router that is stopping) or a missed
+    deadline is an error. A run that fails still has an answer, whose status says so. Messages may reach 64 MiB.
     """
 
     @_abc_1.abstractmethod

@@ -28,7 +28,7 @@ class _Tier:
 class _TierEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Tier.ValueType], _builtins.type):
     DESCRIPTOR: _descriptor.EnumDescriptor
     TIER_UNSPECIFIED: _Tier.ValueType  # 0
-    """The router picks the lowest that can do the whole job."""
+    """The router picks, and goes no higher than the request needs."""
     TIER_LOW: _Tier.ValueType  # 1
     """One expert, directly. Target 2 s."""
     TIER_MEDIUM: _Tier.ValueType  # 2
@@ -40,7 +40,7 @@ class Tier(_Tier, metaclass=_TierEnumTypeWrapper):
     """How much machinery a request gets."""
 
 TIER_UNSPECIFIED: Tier.ValueType  # 0
-"""The router picks the lowest that can do the whole job."""
+"""The router picks, and goes no higher than the request needs."""
 TIER_LOW: Tier.ValueType  # 1
 """One expert, directly. Target 2 s."""
 TIER_MEDIUM: Tier.ValueType  # 2

@@ -12,7 +12,7 @@ _EARNED_BY_FAILURE = 0.1
 
 
 def may_repeat(outcome: Outcome, idempotent: bool) -> bool:
-    """A status code cannot show that work never began; only a refusal or an unsent call can."""
+    """Any status code can follow work that was done. The proof of none is a refusal, or a call never sent."""
     return outcome in NEVER_STARTED or (idempotent and outcome != Outcome.REFUSED_INPUT)
 
 

@@ -13,7 +13,7 @@ HOSTILE = "\x1b]0;title\x07[bold]粗体[/bold]\r\n\x9b2J end "
 
 
 def test_the_answer_goes_to_stdout_and_its_route_to_stderr(cli):
-    done = cli.piped("ask", "Is it going to rain tomorrow?")
+    done = cli.piped("ask", "Will it rain in Lisbon tomorrow?")
     assert done.stdout == "Sunny, then showers."
     assert re.search(r"status +completed \(low tier", done.stderr)
     assert re.search(r"step 1 +weather: completed in", done.stderr)
