@@ -8,8 +8,10 @@ SUITE is a folder with experts.json and cases.jsonl. Without one, the examples' 
 import argparse
 import asyncio
 import sys
+from collections.abc import Awaitable
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import fmean
 
 import grpc
 import uvloop
@@ -33,11 +35,21 @@ SETTLE_SECONDS = 0.6
 class Figures:
     cpu_ms: float
     rate: float
+    steady_cpu_ms: float
     steady: Load
+    answered: float  # by an expert, where the router may decline
     right: float
     routable_seconds: float
     megabytes: float
     model_calls: int
+
+
+async def with_cpu_ms(server: Server, load: Awaitable[Load]) -> tuple[Load, float]:
+    await asyncio.sleep(SETTLE_SECONDS)
+    before = server.cpu_seconds()
+    sent = await load
+    await asyncio.sleep(SETTLE_SECONDS)
+    return sent, 1_000 * (server.cpu_seconds() - before) / len(sent.replies)
 
 
 async def measure(
@@ -52,42 +64,43 @@ async def measure(
             return (await stub.Ask(AskRequest(text=text), timeout=120)).answer
 
         warm = await saturate(send, texts[:WARM_UP])
-        steady = await at_rate(send, texts[WARM_UP : WARM_UP + steady_count], rate)
-        await asyncio.sleep(SETTLE_SECONDS)
-        cpu_before = server.cpu_seconds()
-        full = await saturate(send, texts[WARM_UP + steady_count :])
-        await asyncio.sleep(SETTLE_SECONDS)
-        cpu_ms = 1_000 * (server.cpu_seconds() - cpu_before) / len(full.replies)
+        steady, steady_cpu_ms = await with_cpu_ms(
+            server, at_rate(send, texts[WARM_UP : WARM_UP + steady_count], rate)
+        )
+        full, cpu_ms = await with_cpu_ms(server, saturate(send, texts[WARM_UP + steady_count :]))
     answers = warm.replies + steady.replies + full.replies
-    hits = [answer.text == right for (_, right), answer in zip(work.cases, answers, strict=True) if right]
-    model_calls = sum(answer.model_calls for answer in answers)
+    names = {card["name"] for card in work.cards}
     return Figures(
-        cpu_ms,
-        full.rate,
-        steady,
-        sum(hits) / len(hits),
-        experts.ready_seconds,
-        server.megabytes(),
-        model_calls,
+        cpu_ms=cpu_ms,
+        rate=full.rate,
+        steady_cpu_ms=steady_cpu_ms,
+        steady=steady,
+        answered=fmean(answer.text.partition("\n")[0] in names for answer in answers),
+        right=fmean(answer.text == right for (_, right), answer in zip(work.cases, answers, strict=True)),
+        routable_seconds=experts.ready_seconds,
+        megabytes=server.megabytes(),
+        model_calls=sum(answer.model_calls for answer in answers),
     )
 
 
 async def compare(
     title: str, work: workloads.Workload, peers: dict, rate: int, steady_count: int
 ) -> dict[str, Figures]:
-    print(f"\n{title}: {len(work.cards)} experts, {len(work.cases):,} requests, latency at {rate} a second")
-    print(
-        f"{'':22}{'CPU ms':>8}{'a second':>10}{'median ms':>11}{'p99 ms':>8}{'right':>8}{'routable s':>12}{'MB':>6}"
-    )
+    print(f"\n{title}: {len(work.cards)} experts, {len(work.cases):,} requests")
+    print(f"{'':22}{'with 32 callers':>20}{f'at {rate} a second':>30}")
+    columns = ("CPU ms", "a second", "CPU ms", "median ms", "p99 ms", "answered", "right", "routable s", "MB")
+    print(f"{'':22}" + "".join(f"{column:>10}" for column in columns).replace("routable", " routable"))
     results = {}
     for name, command in {ROUTER: None, **peers}.items():
         with Rig() as rig:
             collector = rig.collector()
             server = rig.start(command, measured=True) if command else rig.router(collector)
             it = results[name] = await measure(rig, server, work, rate, steady_count)
+            saturated = f"{it.cpu_ms:10.2f}{it.rate:10,.0f}"
+            steady = f"{it.steady_cpu_ms:10.2f}{it.steady.median_ms:10.2f}{it.steady.p99_ms:10.2f}"
             right = "" if name == PROXY else f"{it.right:.1%}"
-            speed = f"{it.cpu_ms:8.2f}{it.rate:10,.0f}{it.steady.median_ms:11.2f}{it.steady.p99_ms:8.2f}"
-            print(f"{name:22}{speed}{right:>8}{it.routable_seconds:12.1f}{it.megabytes:6.0f}", flush=True)
+            rest = f"{it.answered:10.1%}{right:>10}{it.routable_seconds:11.1f}{it.megabytes:10.0f}"
+            print(f"{name:22}{saturated}{steady}{rest}", flush=True)
             if not command:
                 server.process.terminate()
                 server.process.wait()

@@ -1,5 +1,7 @@
 """A bare grpc.aio proxy, untraced: the floor under any router written in Python. The peers are built on it."""
 
+import gc
+
 import grpc
 import uvloop
 
@@ -42,6 +44,8 @@ class Proxy(router_pb2_grpc.RouterServiceServicer, registry_pb2_grpc.RegistrySer
                 grpc.aio.insecure_channel(request.address, wire.channel_options())
             )
             self.prepare()
+            gc.freeze()  # As the router does.
+            gc.set_threshold(20_000)
         return registry_pb2.HeartbeatResponse(interval={"seconds": 60})
 
     async def serve(self):

@@ -23,13 +23,14 @@ _CHAIN_OPENINGS = ["Look up sales", "Get the sales figures", "Pull the revenue"]
 @dataclass
 class Workload:
     cards: list[dict]
-    cases: list[tuple[str, str | None]]  # a request and its right answer, if it has one
+    cases: list[tuple[str, str]]  # a request and its right answer
 
 
 def low_tier(suite: Path | None) -> Workload:
+    """A suite's cases that are in scope. Without one, near copies of the cards' examples, which are easy."""
     if suite:
         rows = map(json.loads, (suite / "cases.jsonl").read_bytes().splitlines())
-        cases = {row["text"]: row["experts"][0] if len(row["experts"]) == 1 else None for row in rows}
+        cases = {row["text"]: row["experts"][0] for row in rows if len(row["experts"]) == 1}
         return _shuffled(json.loads((suite / "experts.json").read_bytes()), cases)
     cards = example_cards("office") + example_cards("helpdesk")
     examples = itertools.cycle((text, card["name"]) for card in cards for text in card["examples"])
@@ -68,5 +69,5 @@ def example_cards(example: str) -> list[dict]:
     return [{field: getattr(card, field) for field in fields} for card in found.values()]
 
 
-def _shuffled(cards: list[dict], cases: dict[str, str | None]) -> Workload:
+def _shuffled(cards: list[dict], cases: dict[str, str]) -> Workload:
     return Workload(cards, random.Random(0).sample(list(cases.items()), len(cases)))
