@@ -16,6 +16,7 @@ import time
 
 from expert_sdk.card import Card
 from router_service.routing.decider import Decider
+from router_service.routing.decision import Decision
 from router_service.routing.encoders import DEFAULT_MODEL, load_encoder
 from router_service.routing.fitting import Fitter
 
@@ -35,7 +36,8 @@ THINGS = ("insurance", "appointment", "delivery", "permit", "inspection")
 OPENINGS = ("please", "i want to", "can you", "how do i", "i need to", "help me", "is it possible to")
 NEW_OPENINGS = ("could somebody", "i would like to", "we have to")
 ENDINGS = ("", "", " today", " for my mother", " before friday", " from last week", " online")
-REQUESTS = 2_000
+REQUESTS = 4_000
+BATCH = 500
 
 Work = tuple[tuple[str, ...], str]
 
@@ -54,23 +56,32 @@ def card_for(work: Work) -> Card:
     )
 
 
-def time_decisions(decider: Decider, works: list[Work]) -> float:
-    chooser = random.Random(1)
-    asked = chooser.choices(works, k=REQUESTS)
-    texts = [chooser.choice(wordings(work, NEW_OPENINGS)) for work in asked]
-    started = time.thread_time()
-    decisions = [decider.decide_now(text) for text in texts]
-    milliseconds = 1_000 * (time.thread_time() - started) / REQUESTS
-    right = statistics.fmean(
-        each.best == card_for(work).name for each, work in zip(decisions, asked, strict=True)
-    )
-    taken = statistics.fmean(bool(each.parts) for each in decisions)
-    encoded = statistics.fmean(each.stage == "encoder" for each in decisions)
-    print(
-        f"{len(works):,} experts: {milliseconds:.3f} ms of CPU a decision; "
-        f"top-1 {right:.1%}, taken {taken:.1%}, {encoded:.0%} needed the encoder"
-    )
-    return milliseconds
+class Trial:
+    """Requests for one registry, and how they went."""
+
+    def __init__(self, decider: Decider, works: list[Work]) -> None:
+        chooser = random.Random(1)
+        self.decider, self.experts = decider, len(works)
+        self.asked = chooser.choices(works, k=REQUESTS)
+        self.texts = [chooser.choice(wordings(work, NEW_OPENINGS)) for work in self.asked]
+        self.decisions: list[Decision] = []
+        self.seconds = 0.0
+
+    def run_batch(self) -> None:
+        texts = self.texts[len(self.decisions) :][:BATCH]
+        started = time.thread_time()
+        self.decisions += [self.decider.decide_now(text) for text in texts]
+        self.seconds += time.thread_time() - started
+
+    def __str__(self) -> str:
+        pairs = zip(self.decisions, self.asked, strict=True)
+        right = statistics.fmean(each.best == card_for(work).name for each, work in pairs)
+        taken = statistics.fmean(bool(each.parts) for each in self.decisions)
+        encoded = statistics.fmean(each.stage == "encoder" for each in self.decisions)
+        return (
+            f"{self.experts:,} experts: {1_000 * self.seconds / REQUESTS:.3f} ms of CPU a decision; "
+            f"top-1 {right:.1%}, taken {taken:.1%}, {encoded:.0%} needed the encoder"
+        )
 
 
 async def add_card(fitter: Fitter, serving: Decider, cards: list[Card]) -> None:
@@ -94,11 +105,15 @@ def main() -> None:
     works = random.Random(0).sample(list(itertools.product(ACTIONS, subjects)), 1_001)
     cards = [card_for(work) for work in works]
     fitter = Fitter(load_encoder(DEFAULT_MODEL), cache_size=0)
-    small = time_decisions(fitter.fit(cards[:150]), works[:150])
+    small = Trial(fitter.fit(cards[:150]), works[:150])
     started = time.perf_counter()
     decider = fitter.fit(cards[:1_000])
     print(f"850 more cards encoded and fitted in {time.perf_counter() - started:.1f} s")
-    print(f"A decision costs {time_decisions(decider, works[:1_000]) / small:.2f} times as much")
+    large = Trial(decider, works[:1_000])
+    for _ in range(REQUESTS // BATCH):  # in turns, so that both meet the same machine
+        small.run_batch()
+        large.run_batch()
+    print(small, large, f"A decision costs {large.seconds / small.seconds:.2f} times as much", sep="\n")
     asyncio.run(add_card(fitter, decider, cards))
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     print(f"Peak memory: {peak / (1 << (20 if sys.platform == 'darwin' else 10)):.0f} MB")

@@ -53,8 +53,7 @@ def main() -> None:
         model,
         arguments.suite,
     ]
-    # The peer imports litellm, which would otherwise fetch a price list.
-    environment = os.environ | {"OPENBLAS_NUM_THREADS": "1", "LITELLM_LOCAL_MODEL_COST_MAP": "True"}
+    environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
     seconds = {"expert-router": np.zeros(2), PEER: np.zeros(2)}  # by the clock, and of CPU
     chosen: dict[str, list[str]] = {name: [] for name in seconds}
     with subprocess.Popen(

@@ -136,7 +136,7 @@ def _case(line: int, entry: object) -> Case:
     if not isinstance(text, str) or not text.strip():
         raise ValueError("text is missing or empty.")
     if "experts" not in entry:
-        raise ValueError("experts is missing. Give it empty for a request that is out of scope.")
+        raise ValueError("experts is missing. Leave it empty if no expert should take the request.")
     experts = entry["experts"] or []
     if isinstance(experts, str):
         experts = _LABEL.findall(experts)

@@ -20,6 +20,7 @@ BORDER_ROWS = 160  # the nearest texts from outside a block, which show it where
 TOPIC_ROWS = 24
 BLOCKS_READ = 3
 TOPICS_READ = 6
+SETTLED = 0.6  # a score this high was won against the border too, so no other block holds a rival
 TOPIC_MARGIN = 0.08  # a topic this far behind the nearest is no rival
 
 
@@ -83,6 +84,8 @@ class Blocks:
             closer = block_nearest > nearest[block.capabilities]
             scores[block.capabilities[closer]] = block_scores[closer]
             nearest[block.capabilities[closer]] = block_nearest[closer]
+            if block_scores.max() > SETTLED:
+                break
         return scores, nearest
 
 

@@ -12,9 +12,9 @@ import numpy as np
 from router_service.routing.encoders import Floats
 from router_service.routing.features import Features
 
-DECLINED_SHARE = 0.054
+DECLINED_SHARE = 0.056
 DECLINED_SHARE_OTHER_SCRIPTS = 0.02  # light features tell scope less well, so declining gains less
-COVERAGE_SHARE = 0.5
+COVERAGE_SHARE = 0.6  # of the part that likeness plays in the evidence
 EXAMPLES_TO_TRUST = 15  # with this many, the examples and the default count alike
 
 # Heights over the evidence of a typical unrelated text, for light features and for deep ones.
@@ -42,8 +42,8 @@ def confidence(lead: float, fit: float, doubt: float) -> float:
 
 
 def doubt(request: Features, has_examples: bool) -> float:
-    """The log odds by which a lead means less when the encoder cannot help or a card has no examples."""
-    return 0.5 * request.foreign * (request.vector is None) + 0.6 * (not has_examples)
+    """The log odds by which a lead means less in another script, or for a card with no examples."""
+    return 0.5 * request.foreign + 0.6 * (not has_examples)
 
 
 class Bars:

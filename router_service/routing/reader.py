@@ -13,7 +13,7 @@ from router_service.routing.words import bare, fold, respell
 
 # Past both of these, the encoder changes about one answer in 200.
 CLEAR_LEAD = 0.2
-CLEAR_FIT = 0.18
+CLEAR_FIT = 0.22
 NEAR_COPY = 0.68  # for a text this like an example, half the lead will do
 
 # Rough costs in milliseconds, counted rather than timed so that the same request takes the same path.
