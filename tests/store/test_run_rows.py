@@ -104,14 +104,15 @@ async def test_retention_keeps_the_size_level(database):
     await database.write(runs.open_run, new_row("paused", status=pb.STATUS_AWAITING_APPROVAL), [])
     summary = pb.Answer(route_detail="x" * 400).SerializeToString()
     ended, sizes = new_row("", status=pb.STATUS_COMPLETED, due=None, summary=summary), []
-    for round in range(1, 9):
+    for round in range(1, 25):
         numbers = range(500 * round, 500 * (round + 1))
         await database.write(runs.add_summaries, [ended | {"id": f"{n:05}", "started": n} for n in numbers])
         cutoff = await database.read(runs.retention_cutoff, 0, 500)
         assert not await database.write(runs.drop_old, 0, cutoff)
         sizes.append(size())
 
-    assert max(sizes) < 1.25 * max(sizes[:3])
+    # PostgreSQL reuses an index's pages only some vacuums later, so its size saws up and down.
+    assert max(sizes) < 1.25 * max(sizes[:8])
     left, _ = await database.read(runs.search, ListRunsRequest(), math.inf, 1_000)
     assert len(left) == 501
     assert await database.read(runs.load, "paused")
