@@ -74,6 +74,11 @@ class Pacing:
         if not await self._line.wait(max(time_left, 2 * _READING_SECONDS)):
             raise Overloaded(_REFUSAL)
 
+    async def end_turn(self) -> None:
+        """Lets the rest of the batch be decided while the classifier is still in the CPU's caches."""
+        if self._batches:
+            await asyncio.sleep(0)
+
     async def _let_in_batches(self) -> None:
         try:
             while self._line:

@@ -120,6 +120,7 @@ class Asking:
             await check_request(run.request)
             await self._memory.recall(run)
             await route(run, self._registry.snapshot, self._picker)
+            await self._admission.pacing.end_turn()
             run.span.set_attribute(tracing.ROUTE_REASON, run.route_reason)
             if run.answer.tier == pb.TIER_LOW:
                 return await self._run(run, deliver, accept)

@@ -59,9 +59,11 @@ async def plan(state: State, runtime: Runtime[Work]) -> State:
     return {}
 
 
-async def run_steps(state: State, runtime: Runtime[Work]) -> State:
-    await runtime.context.scheduler.run_steps(runtime.context.run, runtime.context.span)
-    return {}
+async def run_steps(state: State, runtime: Runtime[Work]) -> Command[Literal["review", "answer", "fallback"]]:
+    work, run = runtime.context, runtime.context.run
+    await work.scheduler.run_steps(run, work.span)
+    # A node costs about as much as a call to an expert, so one with nothing to do is passed by.
+    return Command(goto="review" if work.consultant or open_approvals(run.steps) else _ending(run))
 
 
 async def review(
@@ -73,7 +75,7 @@ async def review(
     if work.consultant and await work.consultant.add_missing(run):
         run.announce_plan()
         return Command(goto="run_steps")
-    return Command(goto="answer" if answering.results(run) else "fallback")
+    return Command(goto=_ending(run))
 
 
 async def approve(state: State, runtime: Runtime[Work]) -> State:
@@ -94,6 +96,10 @@ async def fallback(state: State, runtime: Runtime[Work]) -> State:
     return {}
 
 
+def _ending(run: Run) -> Literal["answer", "fallback"]:
+    return "answer" if answering.results(run) else "fallback"
+
+
 def build_graph() -> StateGraph[State, Work]:
     graph = StateGraph(State, context_schema=Work)
     for node in (plan, run_steps, review, approve, answer, fallback):
@@ -101,7 +107,6 @@ def build_graph() -> StateGraph[State, Work]:
     for edge in [
         (START, "plan"),
         ("plan", "run_steps"),
-        ("run_steps", "review"),
         ("approve", "run_steps"),
         ("answer", END),
         ("fallback", END),
