@@ -53,7 +53,7 @@ class Blocks:
         sizes = np.array([len(topic.members) for topic in topics])
         groups = list(_halve(np.arange(len(topics)), centres, sizes, BLOCK_ROWS))
         self._signposts = Table([topics[index].centre for group in groups for index in group], rarity)
-        self._signposted: Ints = np.arange(len(groups)).repeat([len(group) for group in groups])
+        self._signposted = [block for block, group in enumerate(groups) for _ in group]
         self.all = []
         for group in groups:
             inside = np.concatenate([topics[index].members for index in group])
@@ -74,9 +74,9 @@ class Blocks:
             return self.all[0].score(request)
         scores, nearest = np.zeros((2, self._capabilities), np.float32)
         likeness = self._signposts.similarities(request)
-        topics = np.array(leaders(likeness, TOPICS_READ))
+        topics = leaders(likeness, TOPICS_READ)
         least = likeness[topics[0]] - TOPIC_MARGIN
-        likely = dict.fromkeys(self._signposted[topics[likeness[topics] > least]].tolist())
+        likely = dict.fromkeys(self._signposted[topic] for topic in topics if likeness[topic] > least)
         for index in list(likely)[:BLOCKS_READ]:
             block = self.all[index]
             block_scores, block_nearest = block.score(request)
@@ -90,13 +90,12 @@ class Blocks:
 
 
 def leaders(scores: Floats, count: int) -> list[int]:
-    """The places of the highest scores, best first."""
-    if len(scores) <= 200:
-        few = (-scores).argsort(kind="stable")[:count]
-    else:
-        few = np.sort(scores.argpartition(-count)[-count:])
-        few = few[(-scores[few]).argsort(kind="stable")]
-    places: list[int] = few.tolist()
+    """The places of the highest scores, best first. For so few, this is quicker than sorting or partitioning."""
+    left = scores.copy()
+    places = []
+    for _ in range(min(count, len(left))):
+        places.append(int(left.argmax()))
+        left[places[-1]] = -np.inf
     return places
 
 

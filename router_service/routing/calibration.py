@@ -12,7 +12,7 @@ import numpy as np
 from router_service.routing.encoders import Floats
 from router_service.routing.features import Features
 
-DECLINED_SHARE = 0.056
+DECLINED_SHARE = 0.054
 DECLINED_SHARE_OTHER_SCRIPTS = 0.02  # light features tell scope less well, so declining gains less
 COVERAGE_SHARE = 0.6  # of the part that likeness plays in the evidence
 EXAMPLES_TO_TRUST = 15  # with this many, the examples and the default count alike

@@ -1,5 +1,6 @@
 """Scores one text against every capability, by the light features first and by the encoder when they leave doubt."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -150,7 +151,7 @@ class Classifier:
 
     def _calibrate(self, trials: Sequence[Trial], sizes: Floats, deep: bool) -> calibration.Bars:
         examples = {row for subject in self.subjects for row in subject.examples}
-        stride = 1 + len(examples) // CALIBRATION_ROWS
+        stride = max(math.ceil(len(examples) / CALIBRATION_ROWS), 1)
         own: list[tuple[Features, float]] = []
         unrelated: list[tuple[Features, float]] = []
         for trial in trials:
