@@ -36,7 +36,7 @@ def test_office_requests(office, route, text, plan):
         ("Check the weather, then write a post about it", "weather > writer"),
         ("translate hello, and also check the weather", "translate | weather"),
         ("check the weather, and also write a post about it", "weather > writer"),
-        ("把你好翻译成法语，另外明天会下雨吗", "translate | weather"),
+        ("把你好翻译成法语，另外明天会不会下雪", "translate | weather"),
         ("check the weather in Oslo and then in Rome", "weather"),
         ("Can you also check the weather?", "weather"),
         ("Refund invoice 1042 and tell me the weather in Rome", "billing | weather"),
@@ -102,7 +102,7 @@ LOG = "worker 17 heartbeat ok queue depth nominal " * 500
     [
         (f"What's the weather in Quito? {DOCUMENT}", "weather"),
         (f"{DOCUMENT}What's the weather in Quito?", "weather"),
-        (f"{DOCUMENT}\n明天会下雨吗", "weather"),
+        (f"{DOCUMENT}\n里昂后天的天气如何", "weather"),
         (f"{LOG}what's the weather in Quito", "weather"),
         (f"what's the weather in Quito {LOG}", "weather"),
         (f"Translate the following into French.\n\n{DOCUMENT}", "translate"),
