@@ -182,7 +182,7 @@ async def heartbeats():
 async def in_flight():
     for count in (2_000, 20_000):
         async with bench(env={"EXPERT_ROUTER_MAX_IN_FLIGHT": str(max(4_096, 2 * count))}) as it:
-            idle, seconds, calls = it.router.megabytes(), count / 400 + 3, []
+            idle, seconds, calls = it.router.megabytes(), count / 500 + 3, []
             for _ in range(count // 100):
                 calls += [
                     asyncio.create_task(it.ask(expert="data", data={"seconds": seconds})) for _ in range(100)

@@ -1,7 +1,6 @@
 """The entry point. Only the command that is run is imported, so `ask` never loads the server."""
 
 import io
-import os
 import sys
 from importlib import import_module
 from typing import Annotated, Any
@@ -90,8 +89,6 @@ def _check_arguments() -> None:
 
 
 def main() -> None:
-    # By default ONNX Runtime collects telemetry, and leaves files for it in the home and temporary folders.
-    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     wire.quieten_grpc()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -48,6 +48,7 @@ class Registry:
         self._addresses = addresses
         self._generation = 0
         self._publishing = False
+        self._build_seconds = 0.0
         self._to_fit = asyncio.Event()
         self._fitted = asyncio.Condition()
         self._decider = fitter.fit([])
@@ -81,7 +82,8 @@ class Registry:
         self._generation += 1
         if not self._publishing:
             self._publishing = True
-            asyncio.get_running_loop().call_soon(self._publish)
+            # A large registry is rebuilt less often, so that a wave of changes does not take the whole loop.
+            asyncio.get_running_loop().call_later(4 * self._build_seconds, self._publish)
         return self._generation
 
     async def routable(self, generation: int | None = None) -> None:
@@ -125,8 +127,9 @@ class Registry:
 
     def _publish(self) -> None:
         if self._publishing:
-            self._publishing = False
+            self._publishing, began = False, time.thread_time()
             self.snapshot = self._build()
+            self._build_seconds = time.thread_time() - began
             self._to_fit.set()
 
     def _build(self) -> Snapshot:
@@ -163,9 +166,12 @@ class Registry:
         return lease
 
     def _check_room(self, lease: Lease) -> None:
-        others = [other for other in self.leases.live.values() if other.id != lease.id]
-        if len(others) >= self._settings.max_instances:
-            raise Overloaded(f"The router has {len(others):,} instances, which is its max_instances.")
+        count = len(self.leases.live) - (lease.id in self.leases.live)
+        if count >= self._settings.max_instances:
+            raise Overloaded(f"The router has {count:,} instances, which is its max_instances.")
+        if all(map(self.snapshot.serves, lease.listings)):
+            return  # One more instance of live experts takes no name and no room.
+        others = (other for other in self.leases.live.values() if other.id != lease.id)
         live = {listing.card.name: listing.card for other in others for listing in other.listings}
         for card in (listing.card for listing in lease.listings):
             if (holder := live.setdefault(card.name, card)).capability != card.capability:

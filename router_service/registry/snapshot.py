@@ -43,6 +43,11 @@ class Snapshot:
     def experts_of(self, capability: str) -> list[Expert]:
         return [expert for name in self.capabilities.get(capability, ()) for expert in self.experts[name]]
 
+    def serves(self, listing: Listing) -> bool:
+        return any(
+            expert.listing is listing and expert.leases for expert in self.experts.get(listing.card.name, ())
+        )
+
     def listings(self) -> frozenset[Listing]:
         return frozenset(expert.listing for versions in self.experts.values() for expert in versions)
 
