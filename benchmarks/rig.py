@@ -54,6 +54,7 @@ class Rig(ExitStack):
             if not name.startswith(("EXPERT_ROUTER_", "OTEL_"))
         }
         began = time.perf_counter()
+        os.sched_setaffinity(0, MEASURED_CORES if measured else OTHER_CORES)  # The child inherits it.
         with output.open("w") as log:
             process = subprocess.Popen(
                 [str(word) for word in command],
@@ -61,8 +62,8 @@ class Rig(ExitStack):
                 cwd=self.folder,
                 stdout=log,
                 stderr=log,
-                preexec_fn=lambda: os.sched_setaffinity(0, MEASURED_CORES if measured else OTHER_CORES),
             )
+        os.sched_setaffinity(0, OTHER_CORES)
         self.callback(process.wait)
         self.callback(process.terminate)
         while "\n" not in (rest := output.read_text().partition(READY)[2]):
