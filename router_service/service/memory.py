@@ -16,7 +16,6 @@ from router_service.runs.run import Run
 from router_service.service.intake import MAX_NOTE_CHARS, check_id, check_length
 from router_service.store import callers as stored
 from router_service.store.database import Database
-from router_service.store.tables import seconds_of
 from router_service.supervisor.answering import results
 
 _TURN_CHARS = 4_000
@@ -97,4 +96,4 @@ def turn_write(run: Run) -> Write | None:
         needs_input=bool(asking),
     )
     key = stored.key_of(run.caller.name, run.request.conversation)
-    return partial(stored.add_turn, key=key, run_id=run.id, turn=turn, now=seconds_of(run.answer.start_time))
+    return partial(stored.add_turn, key=key, run_id=run.id, turn=turn, now=time.time())
