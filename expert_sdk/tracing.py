@@ -14,7 +14,7 @@ from opentelemetry.trace import NonRecordingSpan, Span, SpanContext, TraceFlags
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
 if TYPE_CHECKING:
-    from opentelemetry.sdk.trace import TracerProvider
+    from opentelemetry.sdk.trace import SpanProcessor, TracerProvider
     from opentelemetry.sdk.trace.export import SpanExporter
 
 TRACE_ID = "trace_id"
@@ -61,8 +61,11 @@ class Tracing:
         elif prefer_global and _application_has_provider():
             self.tracer = trace.get_tracer(PROVIDER_NAME)
         elif _otlp_variable("ENDPOINT") and _variable("OTEL_TRACES_EXPORTER") != "none":
-            self._provider = _exporting_provider(service_name)
-            self.tracer = self._provider.get_tracer(PROVIDER_NAME)
+            from opentelemetry.sdk.trace.export import BatchSpanProcessor
+
+            processor = BatchSpanProcessor(self._exporter(_otlp_variable("PROTOCOL") or "grpc"))
+            self._provider = _provider(service_name, processor)
+            self.tracer = self._exporting_tracer(self._provider, processor)
         else:
             self.tracer = _IdOnlyTracer()
 
@@ -73,6 +76,20 @@ class Tracing:
             flush = threading.Thread(target=provider.shutdown, name="flush-traces", daemon=True)
             flush.start()
             flush.join(_SHUTDOWN_SECONDS)
+
+    def _exporting_tracer(self, provider: "TracerProvider", processor: "SpanProcessor") -> trace.Tracer:
+        return provider.get_tracer(PROVIDER_NAME)
+
+    def _exporter(self, protocol: str) -> "SpanExporter":
+        if protocol == "grpc":
+            from opentelemetry.exporter.otlp.proto.grpc import trace_exporter as over_grpc
+
+            return over_grpc.OTLPSpanExporter()
+        if protocol == "http/protobuf":
+            from opentelemetry.exporter.otlp.proto.http import trace_exporter as over_http
+
+            return over_http.OTLPSpanExporter()
+        raise ValueError(f"OTEL_EXPORTER_OTLP_PROTOCOL must be grpc or http/protobuf, not {protocol!r:.80}.")
 
 
 def extract(metadata: Mapping[str, str]) -> Context:
@@ -117,27 +134,13 @@ def _otlp_variable(name: str) -> str:
     return _variable(f"OTEL_EXPORTER_OTLP_TRACES_{name}") or _variable(f"OTEL_EXPORTER_OTLP_{name}")
 
 
-def _exporting_provider(service_name: str) -> "TracerProvider":
+def _provider(service_name: str, processor: "SpanProcessor") -> "TracerProvider":
     from opentelemetry.sdk.resources import SERVICE_NAME, Resource
     from opentelemetry.sdk.trace import TracerProvider
-    from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
     resource = Resource.create()
     if str(resource.attributes[SERVICE_NAME]).startswith("unknown_service"):
         resource = resource.merge(Resource({SERVICE_NAME: service_name}))
     provider = TracerProvider(resource=resource, shutdown_on_exit=False)
-    provider.add_span_processor(BatchSpanProcessor(_exporter()))
+    provider.add_span_processor(processor)
     return provider
-
-
-def _exporter() -> "SpanExporter":
-    protocol = _otlp_variable("PROTOCOL") or "grpc"
-    if protocol == "grpc":
-        from opentelemetry.exporter.otlp.proto.grpc import trace_exporter as over_grpc
-
-        return over_grpc.OTLPSpanExporter()
-    if protocol == "http/protobuf":
-        from opentelemetry.exporter.otlp.proto.http import trace_exporter as over_http
-
-        return over_http.OTLPSpanExporter()
-    raise ValueError(f"OTEL_EXPORTER_OTLP_PROTOCOL must be grpc or http/protobuf, not {protocol!r:.80}.")

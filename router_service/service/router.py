@@ -11,7 +11,6 @@ import httpx
 from opentelemetry.trace import Tracer
 
 from expert_sdk.tls import TlsFiles
-from expert_sdk.tracing import Tracing
 from router_service.access.addresses import AddressRules
 from router_service.access.admission import Admission
 from router_service.access.identity import Identities
@@ -43,6 +42,7 @@ from router_service.service.runner import Runner
 from router_service.service.statistics import WRITE_SECONDS, Statistics
 from router_service.service.webhook import notify_due, webhook_client
 from router_service.settings import Settings
+from router_service.spans.recording import RouterTracing
 from router_service.store.callers import feedback_totals
 from router_service.store.database import Database
 from router_service.store.migrate import migrate
@@ -125,7 +125,7 @@ class Router:
         """Raises SetupError. On entry the experts that the store knows can be routed to."""
         async with AsyncExitStack() as stack:
             try:
-                tracing = Tracing("expert-router")
+                tracing = RouterTracing("expert-router")
                 stack.callback(tracing.shutdown)
                 database = Database(settings.store.get_secret_value())
                 stack.callback(database.close)
