@@ -114,7 +114,6 @@ def _lowest_tier(run: Run, picker: Picker) -> pb.Tier.ValueType:
         return pb.TIER_HIGH
     needs_supervisor = (
         fastest > TARGET_SECONDS[pb.TIER_LOW]
-        or (run.decision and run.decision.parts and not run.decision.sure)
         or (experts and all(expert.requires_approval for expert in experts))
         or (run.settings.model and (wants_planner(run) or any(map(has_judge, experts))))
     )

@@ -1,6 +1,6 @@
 import pytest
 
-from expert_sdk import Need, Result
+from expert_sdk import Declined, Need, Result
 from router_service.supervisor.graph import Supervisor
 from tests.supervisor.scenes import AMBIGUOUS, CHAIN, REFUND, Script, declines, look_alikes, says, start, step
 from tests.support.cluster import card, echo
@@ -38,12 +38,28 @@ async def test_the_router_picks_the_lowest_tier_that_does_the_whole_job(cluster,
         assert (answer.status, answer.tier, answer.run_id in supervised) == ("completed", tier, tier != "low")
 
 
-async def test_an_unsure_match_takes_the_medium_tier(cluster):
+async def test_an_unsure_match_stays_in_the_low_tier_when_there_is_no_model_to_ask(cluster):
     router = await start(cluster, *look_alikes(echo))
 
     answer = await router.client.ask(AMBIGUOUS)
 
-    assert (answer.tier, answer.route_reason, len(answer.steps)) == ("medium", "unsure_match", 1)
+    assert (answer.tier, answer.route_reason, len(answer.steps)) == ("low", "unsure_match", 1)
+
+
+async def test_an_unsure_match_moves_up_to_try_the_runner_up_when_it_is_declined(cluster):
+    calls = []
+
+    async def second_takes_it(task):
+        calls.append(task)
+        if len(calls) == 1:
+            raise Declined
+        return "Done."
+
+    router = await start(cluster, *look_alikes(second_takes_it))
+
+    answer = await router.client.ask(AMBIGUOUS)
+
+    assert (answer.tier, answer.route_reason, answer.text) == ("medium", "backtrack", "Done.")
 
 
 async def test_a_named_tier_is_kept_and_low_never_enters_the_graph(cluster, supervised):
