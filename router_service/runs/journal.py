@@ -59,14 +59,17 @@ class Journal:
         self._saved_steps: dict[str, int] = {}
         self._one_at_a_time = asyncio.Lock()
         self._writes: set[asyncio.Task[None]] = set()
+        self._unbegun: asyncio.Task[None] | None = None
 
     async def save(self) -> None:
         """Stores the running run as it stands."""
         # A write outlives a cancelled waiter, so that the next one cannot overtake it.
-        await asyncio.shield(self._start(self._write(last=False)))
+        await asyncio.shield(self.save_soon())
 
-    def save_soon(self) -> None:
-        self._start(self._write(last=False))
+    def save_soon(self) -> asyncio.Task[None]:
+        """A write stores the run as it stands when its turn comes, so one that still waits will do."""
+        self._unbegun = self._unbegun or self._start(self._write(last=False))
+        return self._unbegun
 
     async def close(self, also: Write | None) -> None:
         """Stores the run as ended, paused, or free for any router to take up, and `also` with it."""
@@ -105,6 +108,7 @@ class Journal:
 
     async def _write(self, last: bool, also: Write | None = None) -> None:
         async with self._one_at_a_time:
+            self._unbegun = None
             if self.lost:
                 raise TakenOver
             running = self._run.answer.status == pb.STATUS_RUNNING
