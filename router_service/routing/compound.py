@@ -11,6 +11,7 @@ from router_service.routing.classifier import Reading
 from router_service.routing.clauses import Cut, Joint, marked_cuts, tidy
 from router_service.routing.conversation import Thread, odds_of_staying
 from router_service.routing.decision import Part
+from router_service.routing.features import Features
 from router_service.routing.reader import Reader
 from router_service.routing.seams import find_seam
 from router_service.routing.words import content_of, length_of
@@ -68,6 +69,8 @@ class _Splitter:
         self._text = text
         self._cuts = cuts
         self._reader = reader
+        # Each cut is judged several times, and its sides are those of its neighbours too.
+        self._claims: dict[Features, _Claim] = {}
 
     def divide(self, clause: _Clause) -> Iterator[_Clause]:
         cut = self._best_cut(clause) or self._cut_before_stray(clause) or self._seam(clause)
@@ -145,9 +148,7 @@ class _Splitter:
         at = clause.start + place
         if any(cut.start - 1 <= at <= cut.end + 1 for cut in self._cuts):
             return None  # that cut has been judged already
-        first, second = (
-            self._claim(self._reader.read(side.strip())) for side in (text[:place], text[place:])
-        )
+        first, second = (self._claim(self._reader.read(side)) for side in (text[:place], text[place:]))
         return Cut(at, at, Joint.NONE) if _differ(first, second) else None
 
     def _has_keywords(self, text: str) -> bool:
@@ -207,6 +208,11 @@ class _Splitter:
         return odds
 
     def _claim(self, reading: Reading) -> _Claim:
+        if reading.features not in self._claims:
+            self._claims[reading.features] = self._weigh_claim(reading)
+        return self._claims[reading.features]
+
+    def _weigh_claim(self, reading: Reading) -> _Claim:
         if (taught := self._reader.taught(reading.features.text)) is not None:
             return _Claim(taught, 1.0, 1.0)
         thread = self._thread

@@ -16,7 +16,7 @@ from router_service.routing.classifier import Reading
 from router_service.routing.conversation import Thread
 from router_service.routing.decision import Decision, Overlap, Part, Score, Turn
 from router_service.routing.focus import LONG_CHARS, RUN_ON_CHARS, Focus, find_focus, without_quotation
-from router_service.routing.reader import Knowledge, Reader, TooSlowError
+from router_service.routing.reader import Knowledge, Reader, TooSlowError, UnencodedError
 
 SURE = 0.7
 CLEAR_PART = 0.9
@@ -45,7 +45,7 @@ class Decider:
         reader = Reader(self._knowledge, INLINE_MILLISECONDS)
         if len(text) <= LONG_CHARS:
             with suppress(TooSlowError):
-                return self._decide(text, history, reader)
+                return await self._decide_in_stages(text, history, reader)
         reader.allowance = math.inf  # what it has read so far is kept
         return await asyncio.to_thread(self._decide, text, history, reader)
 
@@ -66,6 +66,20 @@ class Decider:
         ranked = dict.fromkeys([*chosen, *reading.leaders, *np.argsort(-reading.scores)[:size].tolist()])
         notes = dict.fromkeys(chosen, "chosen")
         return _scores(self._knowledge, reading, list(ranked)[:size], notes)
+
+    async def _decide_in_stages(self, text: str, history: Sequence[Turn], reader: Reader) -> Decision:
+        """The encoder's weights push the classifier's tables out of the CPU's caches, and the other way round.
+
+        So requests that arrived together give way to each other, and all pass through one before the other.
+        """
+        while True:
+            try:
+                return self._decide(text, history, reader)
+            except UnencodedError as unencoded:
+                wanted = unencoded.text
+            await asyncio.sleep(0)
+            reader.encode(wanted)
+            await asyncio.sleep(0)
 
     def _decide(self, text: str, history: Sequence[Turn], reader: Reader) -> Decision:
         thread = conversation.thread_of(history, reader.knowledge.numbers)

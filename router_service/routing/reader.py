@@ -1,7 +1,7 @@
 """The cascade: light features settle the clear texts, and the encoder sees only the rest."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from router_service.routing.classifier import Classifier, Reading
 from router_service.routing.encoders import EncoderError
@@ -39,18 +39,30 @@ class TooSlowError(Exception):
     """The decision needs more work than the reader's allowance."""
 
 
+class UnencodedError(Exception):
+    """The decision can go on once `Reader.encode` has been called with this text."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+
+
 class Reader:
-    """Reads the texts of one decision, each at most once a stage."""
+    """Reads the texts of one decision, each at most once a stage, so a decision that is broken off loses little.
+
+    With an allowance it is on the event loop, and leaves it to its caller when to run the encoder.
+    """
 
     def __init__(self, knowledge: Knowledge, allowance: float = math.inf) -> None:
         self.knowledge = knowledge
         self.allowance = allowance  # milliseconds of work left
         self.encoder_failed = False
         self._light: dict[str, Reading] = {}
+        self._encoded: dict[str, Features] = {}
         self._deep: dict[str, Reading] = {}
 
     def glance(self, text: str) -> Reading:
         """By the light features alone."""
+        text = text.strip()
         if text not in self._light:
             self._spend(_GLANCE_COST)
             self._light[text] = self.knowledge.classifier.read(light_features(fold(text)))
@@ -67,19 +79,34 @@ class Reader:
 
     def study(self, text: str) -> Reading:
         """By the encoder too, if there is one that can read the text."""
+        text = text.strip()
         light, deep = self.glance(text), self.knowledge.deep
         if deep is None or self.encoder_failed or not deep.share(light.features):
             return light
-        if text not in self._deep:
+        if text not in self._encoded:
             self._spend(
                 _ENCODER_COST + _ENCODER_COST_A_CHARACTER * len(text) if deep.encoder.quick else 1_000
             )
-            try:
-                self._deep[text] = self.knowledge.classifier.read(self._encode(light.features, deep))
-            except EncoderError:
-                self.encoder_failed = True
+            if self.allowance < math.inf:
+                raise UnencodedError(text)
+            self.encode(text)
+            if self.encoder_failed:
                 return light
+        if text not in self._deep:
+            self._deep[text] = self.knowledge.classifier.read(self._encoded[text])
         return self._deep[text]
+
+    def encode(self, text: str) -> None:
+        typed, deep = self.glance(text).features, self.knowledge.deep
+        assert deep
+        mended = respell(typed.text, self.knowledge.speller.mend)
+        try:
+            encoded = deep.of_request(typed if mended == typed.text else light_features(mended))
+        except EncoderError:
+            self.encoder_failed = True
+            return
+        encoded.text, encoded.words = typed.text, typed.words  # Rules go by what was typed.
+        self._encoded[text] = encoded
 
     def rivals(self, reading: Reading) -> tuple[Profile, Profile] | None:
         """The two leading capabilities, if they are different enough to be two subjects of one text."""
@@ -98,13 +125,6 @@ class Reader:
             return []
         allowed = [each for each in sorted(holders) if not classifier.vetoes(each, features, reading.nearest)]
         return sorted(allowed, key=lambda each: -reading.scores[each])
-
-    def _encode(self, typed: Features, deep: DeepFeatures) -> Features:
-        mended = respell(typed.text, self.knowledge.speller.mend)
-        if mended == typed.text:
-            return deep.of_request(typed)
-        # Rules go by what was typed.
-        return replace(deep.of_request(light_features(mended)), text=typed.text, words=typed.words)
 
     def _spend(self, milliseconds: float) -> None:
         self.allowance -= milliseconds

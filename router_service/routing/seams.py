@@ -30,7 +30,7 @@ def find_seam(text: str, reader: Reader) -> int | None:
     if odds + BOTH_SUBJECTS * whole.second_score < WORTH_SEEKING or not (rivals := reader.rivals(whole)):
         return None
     tried = [
-        (odds + wording + _odds_of_halves(text[:at].strip(), text[at:], whole, reader), at)
+        (odds + wording + _odds_of_halves(text[:at], text[at:], whole, reader), at)
         for wording, at in _turns(text, whole, *rivals)
     ]
     odds, at = max(tried, default=(0, 0))

@@ -1,3 +1,4 @@
+import asyncio
 import itertools
 import threading
 from dataclasses import replace
@@ -142,6 +143,18 @@ def test_a_cached_split_is_never_given_in_another_callers_spelling(encoder, offi
     decider = Fitter(encoder).fit(office_cards)
     decider.decide_now("Look up Q3 sales, then draft an email")
     assert decider.decide_now("look up q3 SALES, then draft an email").parts[0].text == "look up q3 SALES"
+
+
+async def test_requests_decided_together_get_what_each_would_alone(encoder, office_cards):
+    decider = Fitter(encoder, cache_size=0).fit(office_cards)
+    texts = [*TEXTS, "Who was our best customer?", "Who sold most, and when does the lease run out?"]
+    abandoned = asyncio.create_task(decider.decide("Who was our worst customer?"))
+    asyncio.get_running_loop().call_soon(abandoned.cancel)
+
+    together = await asyncio.gather(*map(decider.decide, texts))
+
+    assert together == [decider.decide_now(text) for text in texts]
+    assert abandoned.cancelled() and sum(decision.stage == "encoder" for decision in together) > 1
 
 
 async def test_long_text_and_slow_encoders_leave_the_event_loop(encoder, office_cards):
