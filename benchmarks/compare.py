@@ -7,9 +7,9 @@ SUITE is a folder with experts.json and cases.jsonl. Without one, the examples' 
 
 import argparse
 import asyncio
+import math
 import sys
-from collections.abc import Awaitable
-from dataclasses import dataclass
+from collections.abc import Sequence
 from pathlib import Path
 from statistics import fmean
 
@@ -27,87 +27,95 @@ from router_service.routing.encoders import DEFAULT_MODEL, TOKENIZER_FILE, load_
 
 ROUTER, PROXY, SEMANTIC, SUPERVISOR = "Expert Router", "bare proxy", "semantic-router", "langgraph-supervisor"
 WARM_UP = 100
+# A shared machine's speed drifts by a quarter within seconds, so the contenders take turns at full load.
+TURNS = 8
 # Long enough for summaries to be written behind. The last spans are counted, but leave after the CPU is read.
 SETTLE_SECONDS = 0.6
 
 
-@dataclass
-class Figures:
-    cpu_ms: float
-    rate: float
-    steady_cpu_ms: float
-    steady: Load
-    answered: float  # by an expert, where the router may decline
-    right: float
-    routable_seconds: float
-    megabytes: float
-    model_calls: int
+class Contender:
+    def __init__(self, rig: Rig, server: Server, cards: list[dict]) -> None:
+        self.server = server
+        self.routable_seconds = rig.experts(server, cards).ready_seconds
+        self.channel = grpc.aio.insecure_channel(server.address, wire.channel_options())
+        self._stub = RouterServiceStub(self.channel)
+        self.answers = []
+        self.turns: list[Load] = []
+        self.cpu_ms = self.steady_cpu_ms = 0.0
+        self.steady: Load | None = None
+
+    @property
+    def rate(self) -> float:
+        return sum(len(turn.replies) for turn in self.turns) / sum(turn.seconds for turn in self.turns)
+
+    async def send(self, text):
+        return (await self._stub.Ask(AskRequest(text=text), timeout=120)).answer
 
 
-async def with_cpu_ms(server: Server, load: Awaitable[Load]) -> tuple[Load, float]:
+async def cpu_ms_of(contenders: Sequence[Contender]) -> list[float]:
     await asyncio.sleep(SETTLE_SECONDS)
-    before = server.cpu_seconds()
-    sent = await load
-    await asyncio.sleep(SETTLE_SECONDS)
-    return sent, 1_000 * (server.cpu_seconds() - before) / len(sent.replies)
+    return [1_000 * each.server.cpu_seconds() for each in contenders]
 
 
-async def measure(
-    rig: Rig, server: Server, work: workloads.Workload, rate: int, steady_count: int
-) -> Figures:
-    experts = rig.experts(server, work.cards)
-    texts = [text for text, _ in work.cases]
-    async with grpc.aio.insecure_channel(server.address, wire.channel_options()) as channel:
-        stub = RouterServiceStub(channel)
+async def measure(contenders: Sequence[Contender], texts: list[str], rate: int, steady_count: int) -> None:
+    steady, full = texts[WARM_UP : WARM_UP + steady_count], texts[WARM_UP + steady_count :]
+    for each in contenders:
+        each.answers += (await saturate(each.send, texts[:WARM_UP])).replies
+        (before,) = await cpu_ms_of([each])
+        each.steady = await at_rate(each.send, steady, rate)
+        each.steady_cpu_ms = ((await cpu_ms_of([each]))[0] - before) / len(steady)
+        each.answers += each.steady.replies
+    befores, size = await cpu_ms_of(contenders), math.ceil(len(full) / TURNS)
+    for start in range(0, len(full), size):
+        for each in contenders:
+            each.turns.append(await saturate(each.send, full[start : start + size]))
+            each.answers += each.turns[-1].replies
+    # What a contender does between its turns counts against it.
+    for each, before, after in zip(contenders, befores, await cpu_ms_of(contenders), strict=True):
+        each.cpu_ms = (after - before) / len(full)
+        await each.channel.close()
 
-        async def send(text):
-            return (await stub.Ask(AskRequest(text=text), timeout=120)).answer
 
-        warm = await saturate(send, texts[:WARM_UP])
-        steady, steady_cpu_ms = await with_cpu_ms(
-            server, at_rate(send, texts[WARM_UP : WARM_UP + steady_count], rate)
-        )
-        full, cpu_ms = await with_cpu_ms(server, saturate(send, texts[WARM_UP + steady_count :]))
-    answers = warm.replies + steady.replies + full.replies
+def show(name: str, it: Contender, work: workloads.Workload) -> None:
     names = {card["name"] for card in work.cards}
-    return Figures(
-        cpu_ms=cpu_ms,
-        rate=full.rate,
-        steady_cpu_ms=steady_cpu_ms,
-        steady=steady,
-        answered=fmean(answer.text.partition("\n")[0] in names for answer in answers),
-        right=fmean(answer.text == right for (_, right), answer in zip(work.cases, answers, strict=True)),
-        routable_seconds=experts.ready_seconds,
-        megabytes=server.megabytes(),
-        model_calls=sum(answer.model_calls for answer in answers),
+    answered = fmean(answer.text.partition("\n")[0] in names for answer in it.answers)  # by an expert
+    right = fmean(answer.text == right for (_, right), answer in zip(work.cases, it.answers, strict=True))
+    print(
+        f"{name:22}{it.cpu_ms:10.2f}{it.rate:10,.0f}"
+        f"{it.steady_cpu_ms:10.2f}{it.steady.median_ms:10.2f}{it.steady.p99_ms:10.2f}"
+        f"{answered:10.1%}{'' if name == PROXY else f'{right:.1%}':>10}"
+        f"{it.routable_seconds:11.1f}{it.server.megabytes():10.0f}"
     )
 
 
 async def compare(
     title: str, work: workloads.Workload, peers: dict, rate: int, steady_count: int
-) -> dict[str, Figures]:
+) -> dict[str, Contender]:
     print(f"\n{title}: {len(work.cards)} experts, {len(work.cases):,} requests")
     print(f"{'':22}{'with 32 callers':>20}{f'at {rate} a second':>30}")
     columns = ("CPU ms", "a second", "CPU ms", "median ms", "p99 ms", "answered", "right", "routable s", "MB")
-    print(f"{'':22}" + "".join(f"{column:>10}" for column in columns).replace("routable", " routable"))
-    results = {}
-    for name, command in {ROUTER: None, **peers}.items():
-        with Rig() as rig:
-            collector = rig.collector()
-            server = rig.start(command, measured=True) if command else rig.router(collector)
-            it = results[name] = await measure(rig, server, work, rate, steady_count)
-            saturated = f"{it.cpu_ms:10.2f}{it.rate:10,.0f}"
-            steady = f"{it.steady_cpu_ms:10.2f}{it.steady.median_ms:10.2f}{it.steady.p99_ms:10.2f}"
-            right = "" if name == PROXY else f"{it.right:.1%}"
-            rest = f"{it.answered:10.1%}{right:>10}{it.routable_seconds:11.1f}{it.megabytes:10.0f}"
-            print(f"{name:22}{saturated}{steady}{rest}", flush=True)
-            if not command:
-                server.process.terminate()
-                server.process.wait()
-                spans = sum(map(int, collector.output.read_text().splitlines()[1:])) / len(work.cases)
-                note = f"The router was ready in {server.ready_seconds:.1f} s. It exported {spans:.2f} spans a request"
-    print(f"{note}, and made {results[ROUTER].model_calls} model calls.")
-    return results
+    print(
+        f"{'':22}" + "".join(f"{column:>10}" for column in columns).replace("routable", " routable"),
+        flush=True,
+    )
+    with Rig() as rig:
+        collector = rig.collector()
+        router = Contender(rig, rig.router(collector), work.cards)
+        contenders = {ROUTER: router} | {
+            name: Contender(rig, rig.start(command, measured=True), work.cards)
+            for name, command in peers.items()
+        }
+        await measure(list(contenders.values()), [text for text, _ in work.cases], rate, steady_count)
+        for name, each in contenders.items():
+            show(name, each, work)
+        router.server.process.terminate()
+        router.server.process.wait()
+        spans = sum(map(int, collector.output.read_text().splitlines()[1:])) / len(work.cases)
+    print(
+        f"The router was ready in {router.server.ready_seconds:.1f} s. It exported {spans:.2f} spans a request, "
+        f"and made {sum(answer.model_calls for answer in router.answers)} model calls."
+    )
+    return contenders
 
 
 async def main() -> None:
