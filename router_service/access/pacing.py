@@ -19,7 +19,9 @@ _BUSY_SHARE = 0.85
 _BUSY_SECONDS = 0.05
 # Reading stops here, so that refusing a flood leaves most of the CPU for the requests that are taken.
 _CALLS_A_READING = 3 * BATCH
-_READING_SECONDS = 0.05
+_READING_SECONDS = 0.12  # the last batch is still being served in this time
+# With more calls to read the process is seldom this idle, though it waits on gRPC's threads for each.
+_IDLE_SHARE = 0.25
 _REFUSAL = (
     "The router has more requests than its CPU can serve in time. Nothing was started: try again shortly."
 )
@@ -96,5 +98,5 @@ class Pacing:
         while time.monotonic() < until and self._calls < last_call:
             load = Load()
             await asyncio.sleep(0.001)
-            if load.share() < 0.5:
+            if load.share() < _IDLE_SHARE:
                 return
