@@ -24,12 +24,17 @@ class RouterServicer(Servicer):
 
     @rpc("caller", admitted=True)
     async def Ask(self, request: router.AskRequest, call: Call, _: Context) -> router.AskResponse:
-        return router.AskResponse(answer=await self.router.asking.ask(request, call))
+        response = router.AskResponse()
+        # As an argument it would be serialised and parsed again, which is slow for a large answer.
+        response.answer.CopyFrom(await self.router.asking.ask(request, call))
+        return response
 
     @rpc("caller", admitted=True)
     async def AskStream(self, request: router.AskStreamRequest, call: Call, context: Context) -> None:
         async def deliver(event: Event) -> None:
-            await send(context, router.AskStreamResponse(event=event))
+            response = router.AskStreamResponse()
+            response.event.CopyFrom(event)
+            await send(context, response)
 
         self.check_reads(call.identity)
         await self.router.asking.ask(request.request, call, deliver)

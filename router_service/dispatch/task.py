@@ -7,7 +7,7 @@ from typing import TypeVar
 from google.protobuf.json_format import MessageToJson
 
 from expert_sdk.v1 import run_pb2 as pb
-from expert_sdk.v1.expert_pb2 import ExecuteRequest, Finding
+from expert_sdk.v1.expert_pb2 import ExecuteRequest
 from expert_sdk.v1.run_pb2 import Step
 from router_service.planning.plans import cut_to_fields
 from router_service.runs.run import Run
@@ -20,7 +20,7 @@ _INLINE_CHARS = 16 * 1024
 def task_for(run: Run, step: Step) -> ExecuteRequest:
     """Without what differs between attempts."""
     request = run.request
-    return ExecuteRequest(
+    task = ExecuteRequest(
         text=step.task,
         request=request.text,
         caller=run.caller.name,
@@ -31,8 +31,11 @@ def task_for(run: Run, step: Step) -> ExecuteRequest:
         conversation=request.conversation,
         history=run.history,
         preferences=run.preferences,
-        findings=[_finding(source, step.fields) for source in _sources(run, step)] if step.after else None,
     )
+    if step.after:
+        for source in _sources(run, step):
+            _add_finding(task, source, step.fields)
+    return task
 
 
 def chars_to_cut(run: Run, step: Step) -> int:
@@ -57,11 +60,10 @@ def _sources(run: Run, step: Step) -> list[Step]:
     return [other for other in run.steps if other.id in needed and other.status == pb.STEP_STATUS_COMPLETED]
 
 
-def _finding(source: Step, fields: Sequence[str]) -> Finding:
+def _add_finding(task: ExecuteRequest, source: Step, fields: Sequence[str]) -> None:
     """Naming fields withholds all else, text and summary too, since those may repeat what was cut."""
-    finding = Finding(step=source.id, expert=source.expert, capability=source.capability)
+    finding = task.findings.add(step=source.id, expert=source.expert, capability=source.capability)
     if not fields:
         finding.text, finding.data, finding.summary = source.text, source.data, source.summary
     elif source.data:
         finding.data = cut_to_fields(source.data, fields)
-    return finding

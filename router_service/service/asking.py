@@ -143,7 +143,9 @@ class Asking:
                 answer = run.journal.answer_to_give() if run.journal else answer
             if outbox:
                 # A reader that has stopped keeps its slot, which bounds what is buffered, until the deadline.
-                outbox.put(Event(answer=answer))
+                last = Event()
+                last.answer.CopyFrom(answer)
+                outbox.put(last)
                 async with asyncio.timeout(run.time_left() + 1):
                     await outbox.flush()
         except TimeoutError:
