@@ -87,7 +87,7 @@ class Admission:
         if quota := self._quotas.get(caller.name):
             quota.check_room()
         self.total.check_room()
-        self.pacing.check_room(time_left)
+        self.pacing.check_room(caller.name, time_left)
 
     def quota(self, caller: Identity) -> AbstractAsyncContextManager[None]:
         if self.stopping:

@@ -3,7 +3,8 @@
 gRPC hands over one call for each turn of the loop. A router that worked on each at once would leave the excess
 unseen in gRPC's backlog, until every call had waited out its deadline. So under load calls are read first, and
 then worked on in batches. That shows the queue, so that what cannot be served in time is refused at once. Work
-done in batches also finds its code in the CPU's caches.
+done in batches also finds its code in the CPU's caches. Callers take turns to fill a batch, so that one caller's
+flood is refused and the others are served.
 """
 
 import asyncio
@@ -45,7 +46,7 @@ class Load:
 
 class Pacing:
     def __init__(self) -> None:
-        self._line = Line(pass_on=lambda: None)
+        self._lines: dict[str, Line] = {}  # by caller, the next to be served first
         self._batches: asyncio.Task[None] | None = None
         self._load = Load()
         self._busy = False
@@ -55,16 +56,18 @@ class Pacing:
 
     @property
     def waiting(self) -> int:
-        return len(self._line)
+        return sum(map(len, self._lines.values()))
 
-    def check_room(self, time_left: float | None) -> None:
+    def check_room(self, caller: str, time_left: float | None) -> None:
         self._calls += 1
-        if (beyond_next_batch := len(self._line) - BATCH) > 0:
+        place = len(self._lines.get(caller, ())) + 1
+        ahead = sum(min(len(line), place) for line in self._lines.values())
+        if (beyond_next_batch := ahead - BATCH) > 0:
             queued_for = time.monotonic() - self._queued_since
             if beyond_next_batch * self._seconds_each > longest_wait(queued_for, time_left):
                 raise Overloaded(_REFUSAL)
 
-    async def turn(self, in_flight: int, time_left: float) -> None:
+    async def turn(self, caller: str, in_flight: int, time_left: float) -> None:
         """Returns at once unless the CPU is busy and other requests are under way."""
         if not self._batches:
             if time.monotonic() - self._load.since > _BUSY_SECONDS:
@@ -73,7 +76,9 @@ class Pacing:
                 return
             self._queued_since = time.monotonic()
             self._batches = asyncio.create_task(self._let_in_batches())
-        if not await self._line.wait(max(time_left, 2 * _READING_SECONDS)):
+        if caller not in self._lines:
+            self._lines[caller] = Line(pass_on=lambda: None)
+        if not await self._lines[caller].wait(max(time_left, 2 * _READING_SECONDS)):
             raise Overloaded(_REFUSAL)
 
     async def end_turn(self) -> None:
@@ -83,15 +88,23 @@ class Pacing:
 
     async def _let_in_batches(self) -> None:
         try:
-            while self._line:
+            while self.waiting:
                 began = time.monotonic()
                 await self._read_calls(began + _READING_SECONDS, self._calls + _CALLS_A_READING)
-                count = sum(self._line.wake_one() for _ in range(BATCH))
+                count = sum(self._wake_next() for _ in range(BATCH))
                 await asyncio.sleep(0)
                 if count == BATCH:
                     self._seconds_each += 0.2 * ((time.monotonic() - began) / BATCH - self._seconds_each)
         finally:
             self._batches = None
+
+    def _wake_next(self) -> bool:
+        while self._lines:
+            line = self._lines.pop(caller := next(iter(self._lines)))
+            if line.wake_one():
+                self._lines[caller] = line
+                return True
+        return False
 
     async def _read_calls(self, until: float, last_call: int) -> None:
         """Leaves the loop to gRPC until a millisecond passes that is mostly idle."""

@@ -115,7 +115,7 @@ class Asking:
     async def _serve(
         self, run: Run, deliver: Deliver | None, accept: Callable[[Answer], None] | None = None
     ) -> Answer:
-        await self._admission.pacing.turn(self._admission.total.taken, run.time_left())
+        await self._admission.pacing.turn(run.caller.name, self._admission.total.taken, run.time_left())
         async with self._admission.quota(run.caller), self._admission.total:
             await check_request(run.request)
             await self._memory.recall(run)

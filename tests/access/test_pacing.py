@@ -36,32 +36,50 @@ async def goes_at_once(turn):
 async def test_with_cpu_to_spare_nobody_queues():
     pacing = Pacing()
     await asyncio.sleep(0.2)
-    assert await goes_at_once(pacing.turn(in_flight=1_000, time_left=60))
+    assert await goes_at_once(pacing.turn("shop", in_flight=1_000, time_left=60))
 
 
 async def test_a_lone_caller_never_queues(busy):
-    assert await goes_at_once(busy.turn(in_flight=0, time_left=60))
-    assert not await goes_at_once(busy.turn(in_flight=1, time_left=60))
+    assert await goes_at_once(busy.turn("shop", in_flight=0, time_left=60))
+    assert not await goes_at_once(busy.turn("shop", in_flight=1, time_left=60))
 
 
 async def test_a_crowd_is_served_in_order_and_only_who_could_not_wait_is_refused(busy):
     pacing, served = busy, []
 
     async def request(number):
-        await pacing.turn(in_flight=1_000, time_left=60)
+        await pacing.turn("shop", in_flight=1_000, time_left=60)
         served.append(number)
 
     requests = [asyncio.create_task(request(number)) for number in range(20 * BATCH)]
     await asyncio.sleep(0)
-    pacing.check_room(time_left=None)
+    pacing.check_room("shop", time_left=None)
     with pytest.raises(Overloaded, match="CPU"):
-        pacing.check_room(time_left=0.1)
+        pacing.check_room("shop", time_left=0.1)
     requests.pop().cancel()
 
     await asyncio.gather(*requests)
     assert served == list(range(20 * BATCH - 1))
     assert pacing.waiting == 0
-    pacing.check_room(time_left=0.1)
+    pacing.check_room("shop", time_left=0.1)
+
+
+async def test_one_callers_flood_neither_refuses_nor_holds_up_another(busy):
+    served = []
+
+    async def request(caller):
+        await busy.turn(caller, in_flight=1_000, time_left=60)
+        served.append(caller)
+
+    flood = [asyncio.create_task(request("crawler")) for _ in range(20 * BATCH)]
+    await asyncio.sleep(0)
+    with pytest.raises(Overloaded, match="CPU"):
+        busy.check_room("crawler", time_left=0.1)
+    busy.check_room("shop", time_left=0.1)
+
+    await asyncio.gather(*flood, *(request("shop") for _ in range(3)))
+    assert served[:BATCH].count("shop") == 3
+    assert (len(served), busy.waiting) == (20 * BATCH + 3, 0)
 
 
 async def test_a_burst_is_answered_whole(cluster):
