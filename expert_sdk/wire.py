@@ -12,6 +12,7 @@ MAX_MESSAGE_BYTES = 64 * 1024 * 1024
 MAX_TEXT_BYTES = 256 * 1024
 MAX_TASK_BYTES = 16 * 1024 * 1024
 MAX_EXPERT_ANSWER_BYTES = 8 * 1024 * 1024
+MAX_TURNS = 5  # of a conversation
 
 Options = list[tuple[str, int | str]]
 

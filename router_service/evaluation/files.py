@@ -11,9 +11,9 @@ from typing import Any
 
 from expert_sdk.card import Card
 from expert_sdk.task import Turn
+from expert_sdk.wire import MAX_TURNS
 from router_service.errors import SetupError
 
-MOST_TURNS = 5
 _DELIMITERS = ",;\t|"
 _COLUMNS = {
     "text": ("text", "request", "utterance", "query"),
@@ -160,7 +160,7 @@ def _history(turns: Any) -> tuple[Turn, ...]:
         if all(
             isinstance(value, str) for t in history for value in (t.text, t.answer, t.expert, t.capability)
         ):
-            return tuple(history[-MOST_TURNS:])
+            return tuple(history[-MAX_TURNS:])
     except (AttributeError, TypeError, ValueError):
         pass
     raise ValueError("history must be a list of objects whose text, expert and answer are texts.")

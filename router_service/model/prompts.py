@@ -13,10 +13,10 @@ from typing import Any
 from expert_sdk.card import Card
 from expert_sdk.v1.expert_pb2 import Turn
 from expert_sdk.v1.run_pb2 import Step, StepStatus
+from expert_sdk.wire import MAX_TURNS
 from router_service.model.replies import NO_CAPABILITY
 
 MAX_OFFERS = 12
-MAX_TURNS = 5
 MAX_PREFERENCES = 5
 MAX_REQUEST_CHARS = 6_000
 MAX_ANSWERS_CHARS = 12_000

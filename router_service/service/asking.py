@@ -10,6 +10,7 @@ from expert_sdk import tracing
 from expert_sdk.v1 import run_pb2 as pb
 from expert_sdk.v1.router_pb2 import AskRequest, ExplainRequest, ExplainResponse
 from expert_sdk.v1.run_pb2 import Answer, Event
+from expert_sdk.wire import MAX_TURNS
 from router_service.access.admission import Admission
 from router_service.dispatch.picker import Picker
 from router_service.errors import BadRequest, Conflict, OutOfTime, Refusal, StoreDown
@@ -26,7 +27,6 @@ from router_service.service.route import route
 from router_service.service.runner import Runner
 from router_service.settings import Settings
 from router_service.store import runs as stored
-from router_service.store.callers import MAX_TURNS
 from router_service.store.database import Database
 
 log = logging.getLogger(__name__)

@@ -6,12 +6,12 @@ from collections.abc import Collection, Mapping
 from sqlalchemy import Connection, bindparam, delete, func, select
 
 from expert_sdk.v1.expert_pb2 import Turn
+from expert_sdk.wire import MAX_TURNS
 from router_service.errors import BadRequest
 from router_service.store import revisions
 from router_service.store.database import take_turns, upsert
 from router_service.store.tables import feedback, preferences, turns
 
-MAX_TURNS = 5
 MAX_PREFERENCES = 50
 
 _THIS_CONVERSATION = turns.c.conversation == bindparam("key")
