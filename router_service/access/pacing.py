@@ -20,9 +20,10 @@ _BUSY_SHARE = 0.85
 _BUSY_SECONDS = 0.05
 # Reading stops here, so that refusing a flood leaves most of the CPU for the requests that are taken.
 _CALLS_A_READING = 3 * BATCH
-_READING_SECONDS = 0.12  # the last batch is still being served in this time
-# With more calls to read the process is seldom this idle, though it waits on gRPC's threads for each.
+_READING_SECONDS = 0.12  # room for that many calls, besides the rest of the work on the last batch
+# Signs that no call is left to read. Other threads' work hides the first.
 _IDLE_SHARE = 0.25
+_LOOKS_WITHOUT_A_CALL = 5
 _REFUSAL = (
     "The router has more requests than its CPU can serve in time. Nothing was started: try again shortly."
 )
@@ -78,11 +79,12 @@ class Pacing:
             self._batches = asyncio.create_task(self._let_in_batches())
         if caller not in self._lines:
             self._lines[caller] = Line(pass_on=lambda: None)
-        if not await self._lines[caller].wait(max(time_left, 2 * _READING_SECONDS)):
+        # Its place was judged on arrival, but other callers may have taken turns since.
+        if not await self._lines[caller].wait(max(time_left / 2, 2 * _READING_SECONDS)):
             raise Overloaded(_REFUSAL)
 
     async def end_turn(self) -> None:
-        """Lets the rest of the batch be decided while the classifier is still in the CPU's caches."""
+        """Lets the rest of the batch use the classifier before this request's dispatch takes the CPU's caches."""
         if self._batches:
             await asyncio.sleep(0)
 
@@ -107,9 +109,11 @@ class Pacing:
         return False
 
     async def _read_calls(self, until: float, last_call: int) -> None:
-        """Leaves the loop to gRPC until a millisecond passes that is mostly idle."""
-        while time.monotonic() < until and self._calls < last_call:
-            load = Load()
+        """Leaves the loop to gRPC, and looks each millisecond whether it has run out of calls."""
+        fruitless = 0
+        while time.monotonic() < until and self._calls < last_call and fruitless < _LOOKS_WITHOUT_A_CALL:
+            load, calls = Load(), self._calls
             await asyncio.sleep(0.001)
             if load.share() < _IDLE_SHARE:
                 return
+            fruitless = fruitless + 1 if self._calls == calls else 0

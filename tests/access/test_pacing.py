@@ -82,6 +82,12 @@ async def test_one_callers_flood_neither_refuses_nor_holds_up_another(busy):
     assert (len(served), busy.waiting) == (20 * BATCH + 3, 0)
 
 
+async def test_reading_ends_when_no_call_arrives_though_another_thread_keeps_the_cpu_busy(busy, monkeypatch):
+    monkeypatch.setattr(pacing_module, "_READING_SECONDS", 3_600)
+    async with asyncio.timeout(30):
+        assert not await goes_at_once(busy.turn("shop", in_flight=1, time_left=60))
+
+
 async def test_a_burst_is_answered_whole(cluster):
     router = await cluster.router()
     await cluster.serve(router, card(echo, "billing"))
