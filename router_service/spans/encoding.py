@@ -12,7 +12,7 @@ from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.trace import SpanKind
 
 _KINDS = {kind: otlp.Span.SpanKind.Value(f"SPAN_KIND_{kind.name}") for kind in SpanKind}
-_VALUE_FIELDS = {str: "string_value", bool: "bool_value", int: "int_value", float: "double_value"}
+_VALUE_FIELDS = {bool: "bool_value", int: "int_value", float: "double_value"}
 _UNSET = otlp.Status()
 _LOCAL_PARENT = otlp.SPAN_FLAGS_CONTEXT_HAS_IS_REMOTE_MASK
 _REMOTE_PARENT = _LOCAL_PARENT | otlp.SPAN_FLAGS_CONTEXT_IS_REMOTE_MASK
@@ -20,7 +20,10 @@ _REMOTE_PARENT = _LOCAL_PARENT | otlp.SPAN_FLAGS_CONTEXT_IS_REMOTE_MASK
 
 class GrpcExporter(OTLPSpanExporter):
     def _translate_data(self, data: Sequence[ReadableSpan]) -> ExportTraceServiceRequest:
-        return encode(data)
+        try:
+            return encode(data)
+        except (TypeError, ValueError):
+            return encode_spans(data)  # It takes lists, and drops a bad value without losing the batch.
 
 
 def encode(spans: Sequence[ReadableSpan]) -> ExportTraceServiceRequest:
@@ -53,6 +56,6 @@ def encode(spans: Sequence[ReadableSpan]) -> ExportTraceServiceRequest:
 def _attribute(key: str, value: str | bool | int | float) -> bytes:
     """A span with this attribute alone. Messages that are joined as bytes are merged."""
     span = otlp.Span()
-    field = next(field for kind, field in _VALUE_FIELDS.items() if isinstance(value, kind))
+    field = _VALUE_FIELDS.get(type(value), "string_value")
     setattr(span.attributes.add(key=key).value, field, value)
     return span.SerializeToString()

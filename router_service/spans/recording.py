@@ -59,6 +59,7 @@ class PlainTracer(trace.NoOpTracer):
         kind: SpanKind = SpanKind.INTERNAL,
         attributes: Attributes = None,
         links: Sequence[Link] | None = None,
+        start_time: int | None = None,
         *args: Any,
         **kwargs: Any,
     ) -> Span:
@@ -76,7 +77,7 @@ class PlainTracer(trace.NoOpTracer):
         ids = SpanContext(trace_id, self._ids.generate_span_id(), False, flags, state)
         if not flags.sampled:
             return NonRecordingSpan(ids)
-        return _PlainSpan(self, name, ids, parent, kind, dict(attributes or {}), links or ())
+        return _PlainSpan(self, name, ids, parent, kind, dict(attributes or {}), links or (), start_time)
 
 
 class _PlainSpan(NonRecordingSpan):
@@ -89,6 +90,7 @@ class _PlainSpan(NonRecordingSpan):
         kind: SpanKind,
         attributes: dict[str, AttributeValue],
         links: Sequence[Link],
+        start_time: int | None,
     ) -> None:
         super().__init__(ids)
         self._tracer = tracer
@@ -98,7 +100,7 @@ class _PlainSpan(NonRecordingSpan):
         self._attributes = attributes
         self._links = links
         self._status = _UNSET
-        self._start_time = time_ns()
+        self._start_time = start_time or time_ns()
         self._ended = False
 
     def is_recording(self) -> bool:

@@ -14,8 +14,10 @@ from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
 from opentelemetry.trace import Link, SpanKind, StatusCode
 
 from expert_sdk import tracing
-from router_service.spans.encoding import encode
+from router_service.spans import encoding
+from router_service.spans.encoding import GrpcExporter, encode
 from router_service.spans.recording import PlainTracer
+from tests.support.collector import Collector
 
 PARENT = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331"
 CALLERS = [
@@ -91,3 +93,18 @@ def test_samplers_keep_and_pass_on_the_same(sampler, caller, monkeypatch):
     (ours, sent), (theirs, expected) = record(True, caller, {}), record(False, caller, {})
 
     assert (len(ours), sent) == (len(theirs), expected)
+
+
+@pytest.mark.parametrize("odd", ["plain", 2**63, ["a", "b"], "\ud800"])
+def test_the_exporter_uses_the_quick_encoder_and_an_odd_value_loses_no_span(odd, monkeypatch):
+    batches = []
+    monkeypatch.setattr(encoding, "encode", lambda spans: batches.append(spans) or encode(spans))
+    spans, _ = record(True, {}, {"odd": odd, "after": "kept"})
+
+    with Collector() as collector:
+        exporter = GrpcExporter(collector.variables["OTEL_EXPORTER_OTLP_ENDPOINT"])
+        exporter.export(spans)
+        exporter.shutdown()
+
+    assert batches == [spans]
+    assert [span.attributes["after"] for span in collector.spans] == ["kept"] * len(spans)
