@@ -30,7 +30,7 @@ WARM_UP = 100
 # A shared machine's speed drifts by a quarter within seconds, so the contenders take turns at full load.
 TURNS = 8
 # Long enough for summaries to be written behind. The last spans are counted, but leave after the CPU is read.
-SETTLE_SECONDS = 0.6
+SETTLE_SECONDS = 0.4
 
 
 class Contender:
@@ -46,7 +46,11 @@ class Contender:
 
     @property
     def rate(self) -> float:
-        return sum(len(turn.replies) for turn in self.turns) / sum(turn.seconds for turn in self.turns)
+        """Work that is left until after a turn still needs the core."""
+        during_turns = sum(len(turn.replies) for turn in self.turns) / sum(
+            turn.seconds for turn in self.turns
+        )
+        return min(during_turns, 1_000 / self.cpu_ms)
 
     async def send(self, text):
         return (await self._stub.Ask(AskRequest(text=text), timeout=120)).answer
@@ -70,6 +74,7 @@ async def measure(contenders: Sequence[Contender], texts: list[str], rate: int, 
         for each in contenders:
             each.turns.append(await saturate(each.send, full[start : start + size]))
             each.answers += each.turns[-1].replies
+            await asyncio.sleep(SETTLE_SECONDS)
     # What a contender does between its turns counts against it.
     for each, before, after in zip(contenders, befores, await cpu_ms_of(contenders), strict=True):
         each.cpu_ms = (after - before) / len(full)
