@@ -108,7 +108,8 @@ class Journal:
 
     async def _write(self, last: bool, also: Write | None = None) -> None:
         async with self._one_at_a_time:
-            self._unbegun = None
+            if not last:
+                self._unbegun = None
             if self.lost:
                 raise TakenOver
             running = self._run.answer.status == pb.STATUS_RUNNING

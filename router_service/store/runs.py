@@ -58,9 +58,8 @@ def open_run(connection: Connection, row: Columns, step_rows: Sequence[Columns])
     """None if it was added. Else the id of the run in its way: itself, or the one that holds its request id."""
     while not connection.execute(upsert(connection, runs), row, execution_options=_COUNTED).rowcount:
         same = runs.c.request_key == row["request_key"] if row["request_key"] else runs.c.id == row["id"]
-        if in_the_way := connection.scalar(
-            select(runs.c.id).where(same)
-        ):  # Else it has been withdrawn just now.
+        holder = select(runs.c.id).where(same)
+        if in_the_way := connection.scalar(holder):  # Else it has been withdrawn just now.
             return str(in_the_way)
     _save_steps(connection, step_rows)
     return None
