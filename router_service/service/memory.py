@@ -95,5 +95,8 @@ def turn_write(run: Run) -> Write | None:
         answer=run.answer.text[:_TURN_CHARS],
         needs_input=bool(asking),
     )
-    key = stored.key_of(run.caller.name, run.request.conversation)
-    return partial(stored.add_turn, key=key, run_id=run.id, turn=turn, now=time.time())
+    key, now = stored.key_of(run.caller.name, run.request.conversation), time.time()
+    if run.resumed:
+        since = now - run.settings.conversation_seconds
+        return partial(stored.renew_turn, key=key, run_id=run.id, turn=turn, now=now, since=since)
+    return partial(stored.add_turn, key=key, run_id=run.id, turn=turn, now=now)

@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Collection, Mapping
 
-from sqlalchemy import Connection, bindparam, delete, func, select
+from sqlalchemy import Connection, bindparam, delete, func, select, update
 
 from expert_sdk.v1.expert_pb2 import Turn
 from expert_sdk.wire import MAX_TURNS
@@ -13,6 +13,7 @@ from router_service.store.database import take_turns, upsert
 from router_service.store.tables import feedback, preferences, turns
 
 MAX_PREFERENCES = 50
+_TICK_SECONDS = 1e-6
 
 _THIS_CONVERSATION = turns.c.conversation == bindparam("key")
 _LAST_TURNS = select(turns.c.turn).where(_THIS_CONVERSATION).order_by(turns.c.created.desc()).limit(MAX_TURNS)
@@ -36,6 +37,20 @@ def add_turn(connection: Connection, key: str, run_id: str, turn: Turn, now: flo
     row = {"conversation": key, "run_id": run_id, "turn": turn.SerializeToString(), "created": now}
     connection.execute(upsert(connection, turns, "turn", "created"), row)
     connection.execute(_TRIM, {"key": key})
+
+
+def renew_turn(connection: Connection, key: str, run_id: str, turn: Turn, now: float, since: float) -> None:
+    """For a run that answers again. Its turn is dated now, and so are those after it, to keep the order."""
+    take_turns(connection, "turns")
+    fresh = connection.scalars(_FRESH_TURNS.with_only_columns(turns.c.run_id), {"key": key, "since": since})
+    ids = list(fresh)[::-1]
+    # A turn that has expired or been trimmed is placed by its run's id, which begins with the time.
+    later = ids[ids.index(run_id) + 1 :] if run_id in ids else [id for id in ids if id > run_id]
+    for ticks, id in enumerate(later, 1):
+        moment = now + ticks * _TICK_SECONDS
+        row = (turns.c.conversation == key, turns.c.run_id == id, turns.c.created < moment)
+        connection.execute(update(turns).where(*row).values(created=moment))
+    add_turn(connection, key, run_id, turn, now)
 
 
 def read_preferences(connection: Connection, owner: str) -> dict[str, str]:

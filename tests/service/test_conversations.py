@@ -1,7 +1,9 @@
 import asyncio
 
+import pytest
+
 from expert_sdk import Result
-from tests.supervisor.scenes import REFUND, Script, says, start
+from tests.supervisor.scenes import REFUND, Script, ended, says, start
 from tests.support.cluster import card, echo
 
 
@@ -80,3 +82,20 @@ async def test_a_conversation_expires(cluster):
     await router.client.ask(REFUND, conversation="talk")
 
     assert not billing.tasks[1].history
+
+
+@pytest.mark.parametrize("turns_between", [0, 5])
+async def test_a_late_approval_leaves_its_turn_where_it_was(cluster, turns_between):
+    billing = Script(Result(needs_input="Which invoice?"))
+    router = await start(cluster, billing.card("billing"), says("Sleet.", "weather", requires_approval=True))
+    paused = await router.client.ask("Check the weather", conversation="talk")
+    for _ in range(turns_between + 1):
+        await router.client.ask(REFUND, conversation="talk")
+
+    await router.client.approve(paused.run_id)
+    await ended(router, paused.run_id)
+    reply = await router.client.ask("the second one", conversation="talk")
+
+    assert reply.steps[0].expert == "billing"
+    expected = ["Sleet.", *["Which invoice?"] * (turns_between + 1)][-5:]
+    assert [turn.answer for turn in billing.tasks[-1].history] == expected

@@ -75,6 +75,26 @@ async def test_a_conversation_keeps_its_last_five_fresh_turns(database):
     assert await texts(6) == ["6", "7 again"]
 
 
+async def test_a_turn_that_is_answered_again_is_fresh_and_keeps_its_place(database):
+    async def texts(since):
+        return [turn.text for turn in await database.read(callers.read_turns, "chat", since)]
+
+    async def renew(run_id, now, since):
+        await database.write(callers.renew_turn, "chat", run_id, Turn(text=f"{run_id} again"), now, since)
+
+    for moment, run_id in enumerate("abdc"):  # c began before d, and was answered after it
+        await database.write(callers.add_turn, "chat", run_id, Turn(text=run_id), moment)
+
+    await renew("d", now=10, since=0)
+    assert await texts(0) == ["a", "b", "d again", "c"]
+    assert await texts(10) == ["d again", "c"]
+
+    await renew("a", now=20, since=10)  # a and b have expired
+    assert await texts(20) == ["a again", "d again", "c"]
+    await renew("b", now=30, since=20)
+    assert await texts(20) == ["a again", "b again", "d again", "c"]
+
+
 async def test_vectors_are_kept_until_they_have_long_gone_unused(database):
     vectors = StoredVectors(database)
     vectors.put({"a": b"\x00\x01", "b": b"\xff"})
