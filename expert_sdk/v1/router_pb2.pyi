@@ -390,7 +390,7 @@ class Candidate(_message.Message):
     expert: _builtins.str
     """Its name."""
     expected_cost: _builtins.float
-    """Its price over its success rate."""
+    """Its price over its success rate and satisfaction. If it is over the cost cap, the estimate held against that."""
     note: _builtins.str
     """Why it won or lost."""
     def __init__(

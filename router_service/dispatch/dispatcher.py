@@ -127,9 +127,10 @@ class Dispatcher:
                     await asyncio.sleep(0.1)
                     continue
                 return None
-            if run.max_cost is not None and not (experts := self.picker.affordable(run, experts)):
-                return setbacks.over_cap(run)
-            pick = self.picker.pick(run, step, experts, search)
+            affordable = experts if run.max_cost is None else self.picker.affordable(run, experts)
+            if not affordable:
+                return setbacks.over_cap(run, experts, self.picker)
+            pick = self.picker.pick(run, step, affordable, search)
             if pick.instance:
                 search.claim(pick.expert)
                 return pick

@@ -88,7 +88,8 @@ class Picker:
 
     def estimate(self, expert: Expert) -> float:
         """What to hold against the cost cap until the call has ended."""
-        return max(self.price(expert), self.tracks[expert.key].usual_cost)
+        price, track = self.price(expert), self.tracks[expert.key]
+        return price if track.recent_cost <= price else max(price, track.usual_cost(time.monotonic()))
 
     def seconds(self, expert: Expert) -> float:
         return self.tracks[expert.key].expected_seconds(expert.card.latency_ms)

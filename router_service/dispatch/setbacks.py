@@ -1,5 +1,6 @@
 """Why a step has no answer, in words for the caller."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from expert_sdk import wire
@@ -68,8 +69,12 @@ def bad_data(expert: Expert, mismatch: Mismatch) -> Unanswered:
     return Unanswered(Problem.BAD_INPUT, sentence, mismatch.correction)
 
 
-def over_cap(run: Run) -> Unanswered:
-    return Unanswered(Problem.COST_CAP, f"It would have passed the cost cap of {run.max_cost:g}.")
+def over_cap(run: Run, experts: Sequence[Expert], picker: Picker) -> Unanswered:
+    least = min(map(picker.estimate, experts))
+    sentence = (
+        f"It would have passed the cost cap of {run.max_cost:g}, at an estimated {least:.3g} for the call."
+    )
+    return Unanswered(Problem.COST_CAP, sentence)
 
 
 def no_room(expert: Expert) -> Unanswered:

@@ -1,5 +1,6 @@
 """An expert's record on this replica. No I/O; time is an argument."""
 
+import math
 from collections import deque
 from statistics import median_low
 
@@ -7,6 +8,9 @@ from router_service.dispatch.breakers import ExpertBreaker
 
 CALLS_REMEMBERED = 100
 TRIAL_SECONDS = 30.0
+COST_HALF_LIFE_SECONDS = 30.0
+_MOST_DOUBLINGS = 7
+_ALIKE_FACTOR = 4
 _LATENCIES_REMEMBERED = 5
 # An expert starts with this many imagined successes: it gets tried, and one failure does not condemn it.
 _HEAD_START_CALLS = 5
@@ -16,7 +20,9 @@ class Track:
     def __init__(self) -> None:
         self.breaker = ExpertBreaker()
         self.latency: float | None = None
-        self.usual_cost = 0.0
+        self.recent_cost = 0.0
+        self._cost_time = 0.0
+        self._doublings = 0
         self.last_tried = float("-inf")
         self._outcomes: deque[bool] = deque(maxlen=CALLS_REMEMBERED)
         self._latencies: deque[float] = deque(maxlen=_LATENCIES_REMEMBERED)
@@ -34,6 +40,11 @@ class Track:
         """One slow call may be a cold start, so the card is believed until there are two."""
         measured = self.latency if len(self._latencies) > 1 else None
         return declared_ms / 1_000 if measured is None else measured
+
+    def usual_cost(self, now: float) -> float:
+        """It fades, because a cost that keeps capped callers away would get no call to correct it."""
+        half_life = COST_HALF_LIFE_SECONDS * (1 << self._doublings)
+        return self.recent_cost * math.exp2((self._cost_time - now) / half_life)
 
     def deserves_trial(self, now: float, target: float) -> bool:
         """An expert that lost on its record gets a call now and then, and more for as long as they go well."""
@@ -54,4 +65,15 @@ class Track:
             self._latencies.append(seconds)
             self.latency = median_low(self._latencies)
         if ok:
-            self.usual_cost = 0.8 * self.usual_cost + 0.2 * cost if self.usual_cost else cost
+            self._record_cost(cost, now)
+
+    def _record_cost(self, cost: float, now: float) -> None:
+        """A call that bears the record out undoes its fading, and slows it, so an outlier alone is soon forgotten."""
+        recent = self.recent_cost
+        before = recent if cost >= recent else max(cost, self.usual_cost(now))
+        self.recent_cost = before + 0.2 * (cost - before) if recent else cost
+        self._cost_time = now
+        if not recent / _ALIKE_FACTOR <= cost <= recent * _ALIKE_FACTOR:
+            self._doublings = 0
+        elif self._doublings < _MOST_DOUBLINGS:
+            self._doublings += 1

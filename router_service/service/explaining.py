@@ -57,7 +57,11 @@ def _rehearse(run: Run, picker: Picker) -> list[Candidate]:
             if pick:
                 _pretend_call(run, step, picker, pick.expert)
             else:
-                setback = setbacks.over_cap(run) if usable else setbacks.nobody_left(run, step, picker)
+                setback = (
+                    setbacks.over_cap(run, usable, picker)
+                    if usable
+                    else setbacks.nobody_left(run, step, picker)
+                )
                 give_up(step, setback.problem, setback.sentence)
     skipped = [describe_undone(step.task, step.problem) for step in run.steps if step.problem]
     run.answer.undone[:] = [*skipped, *run.answer.undone]
@@ -84,12 +88,14 @@ def _candidates(
     for versions in picker.known(run, step):
         expert = next((version for version in versions if version in usable), versions[0])
         standing = picker.standing(expert, target, now)
+        cost = standing.expected_cost
         if pick and expert is pick.expert:
             note = _WON_BY[pick.reason] + (" It needs approval." if expert.requires_approval else "")
         elif pick and expert in picker.affordable(run, usable):
             note = choice.why_not(standing, picker.standing(pick.expert, target, now), target)
         elif expert in usable:
-            note = "Over the cost cap."
+            cost = picker.estimate(expert)
+            note = f"Over the cost cap, at an estimated {cost:.3g} a call."
         elif not expert.leases:
             note = "Unavailable: no instance is running."
         else:
@@ -97,6 +103,6 @@ def _candidates(
         yield Candidate(
             capability=step.capability,
             expert=expert.card.name,
-            expected_cost=standing.expected_cost,
+            expected_cost=cost,
             note=note,
         )

@@ -55,3 +55,29 @@ def test_an_outage_is_forgotten_once_a_trial_succeeds():
     track.record(True, 0.1, 0.0, now=100)
 
     assert (track.breaker.tripped, track.success_rate) == (False, 1)
+
+
+def seconds_until_below(track, cap, since):
+    return next(seconds for seconds in range(0, 86_400, 10) if track.usual_cost(since + seconds) <= cap)
+
+
+@pytest.mark.parametrize("cheap_calls", [0, 100])
+def test_one_dear_call_is_forgotten_within_minutes(cheap_calls):
+    track = Track()
+    for cost in [*[0.002] * cheap_calls, 1]:
+        track.record(True, 0.1, cost, now=0)
+
+    assert 0 < seconds_until_below(track, 0.05, since=0) < 180
+    track.record(True, 0.1, 0.002, now=180)
+    assert track.usual_cost(180) < 0.05
+
+
+def test_an_expert_that_is_always_dear_passes_a_cap_ever_more_rarely():
+    track, now, waits = Track(), 0, []
+    while now < 86_400:
+        track.record(True, 0.1, 1, now)
+        assert track.usual_cost(now) == pytest.approx(1)
+        waits.append(seconds_until_below(track, 0.05, since=now))
+        now += waits[-1]
+
+    assert waits == sorted(waits) and waits[-1] > 4 * 3_600 and len(waits) < 15

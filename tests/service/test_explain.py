@@ -1,6 +1,8 @@
-from expert_sdk import Turn
+import re
+
+from expert_sdk import Result, Turn
 from expert_sdk.v1.admin_pb2 import UpdateExpertRequest
-from tests.supervisor.scenes import CHAIN, NONSENSE, REFUND, Script, serve, start
+from tests.supervisor.scenes import CHAIN, NONSENSE, REFUND, Script, says, serve, start
 from tests.support.cluster import card, echo
 from tests.support.openai_server import OpenAIServer
 from tests.support.waiting import eventually
@@ -70,11 +72,25 @@ async def test_each_candidate_says_why_it_won_or_lost(cluster):
     assert {each.expert: each.note for each in explanation.candidates} == {
         "winner": "The lowest expected cost among those fast enough for the tier. It needs approval.",
         "dearer": "Expected cost 0.01, against 0.003.",
-        "dearest": "Over the cost cap.",
+        "dearest": "Over the cost cap, at an estimated 0.1 a call.",
         "slow": "Takes about 4 s, over the tier's target of 2 s.",
         "off": "Switched off by an operator.",
         "gone": "Unavailable: no instance is running.",
     }
+
+
+async def test_a_refusal_for_cost_states_the_estimate_which_fades(cluster, monkeypatch):
+    router = await start(cluster, says(Result(text="done", cost=1), "billing", cost_level=1))
+    await router.client.ask(REFUND)
+
+    refused = await router.client.ask(REFUND, max_cost=0.05)
+    [candidate] = (await router.client.explain(REFUND, max_cost=0.05)).candidates
+
+    stated = re.search(r"cost cap of 0.05, at an estimated ([\d.]+) for the call", refused.text)
+    assert 0.5 < float(stated[1]) <= 1 and 0.5 < candidate.expected_cost <= 1
+    assert f"estimated {candidate.expected_cost:.3g} a call" in candidate.note
+    monkeypatch.setattr("router_service.dispatch.track.COST_HALF_LIFE_SECONDS", 1e-6)
+    assert (await router.client.ask(REFUND, max_cost=0.05)).status == "completed"
 
 
 async def test_explain_draws_the_plan_as_mermaid(cluster):
