@@ -41,8 +41,7 @@ def conclude(run: Run, merged: str | None = None) -> None:
 
     paragraphs = [merged] if merged else _texts(found)
     paragraphs += [step.cross_check for step in found if _ARBITRATED in step.cross_check]
-    for step in asking:
-        paragraphs += [step.text] if step.question in step.text else [step.text, step.question]
+    paragraphs += _questions(run.steps)
     if answer.undone:
         paragraphs.append("\n".join(["Not done:", *(f"- {sentence}" for sentence in answer.undone)]))
     elif answer.status == pb.STATUS_OUT_OF_SCOPE:
@@ -51,9 +50,9 @@ def conclude(run: Run, merged: str | None = None) -> None:
 
 
 def pause(run: Run) -> None:
-    questions = [f"Waiting for approval: {approval.question}" for _, approval in open_approvals(run.steps)]
+    waits = [f"Waiting for approval: {approval.question}" for _, approval in open_approvals(run.steps)]
     run.answer.status = pb.STATUS_AWAITING_APPROVAL
-    run.answer.text = "\n\n".join(filter(None, [*_texts(results(run)), *questions]))
+    run.answer.text = "\n\n".join(filter(None, [*_texts(results(run)), *_questions(run.steps), *waits]))
 
 
 def break_off(run: Run, problem: Problem) -> None:
@@ -73,6 +72,14 @@ def break_off(run: Run, problem: Problem) -> None:
 def _texts(found: Sequence[Step]) -> list[str]:
     """A lone answer stays as it is. Among several, one with data only must not vanish."""
     return [step.text or step.data for step in found] if len(found) > 1 else [step.text for step in found]
+
+
+def _questions(steps: Sequence[Step]) -> list[str]:
+    paragraphs = []
+    for step in steps:
+        if step.status == pb.STEP_STATUS_NEEDS_INPUT:
+            paragraphs += [step.text] if step.question in step.text else [step.text, step.question]
+    return paragraphs
 
 
 def _status(

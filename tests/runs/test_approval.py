@@ -255,3 +255,20 @@ async def test_a_run_that_pauses_sixty_times_keeps_at_most_fifty_checkpoints_and
     assert (await until_ended(router, answer.run_id)).status == "completed"
     assert min(counts) >= 1 and max(counts) <= 50 and len(billing.tasks) == 60
     await until_empty(router, "checkpoints", "writes", "threads", "steps")
+
+
+async def test_a_paused_answer_shows_a_question_and_approval_does_not_reopen_it(cluster):
+    async def translate(task):
+        return "Bonjour." if task.history else Result(text="There are two.", needs_input="Which French?")
+
+    router, billing = await cluster.router(), Worker("billing", requires_approval=True)
+    await cluster.serve(router, billing.expert, card(translate, "translate"))
+    plan = [{"expert": name, "task": "Do it"} for name in ("billing", "translate")]
+
+    paused = await router.client.ask("Do both", plan=plan, conversation="talk")
+    assert paused.text == "There are two.\n\nWhich French?\n\nWaiting for approval: Send this to billing?"
+    assert (await router.client.ask("the first", conversation="talk")).text == "Bonjour."
+    await router.client.approve(paused.run_id)
+    await until_ended(router, paused.run_id)
+
+    assert (await router.client.explain("thanks", conversation="talk")).route_reason == "follow_up"
