@@ -7,8 +7,7 @@ from functools import partial
 from typing import Any
 
 from opentelemetry import trace
-from opentelemetry.context import Context
-from opentelemetry.trace import Link, Tracer
+from opentelemetry.trace import Tracer
 
 from expert_sdk import tracing
 from expert_sdk.v1 import run_pb2 as pb
@@ -24,6 +23,7 @@ from router_service.runs.run import Run
 from router_service.runs.steps import NEVER_STARTED, Outcome, Problem, give_up, reopen
 from router_service.service.runner import Runner
 from router_service.settings import Settings
+from router_service.spans.recording import start_sequel
 from router_service.store import runs as stored
 from router_service.store.database import Database
 from router_service.store.runs import Overdue, StoredRun
@@ -146,7 +146,7 @@ class Keeper:
         inputs, answer = records.Inputs.decode(found.inputs), found.answer
         # A pause can last a day, so this is a trace of its own, with a link to the first.
         first = trace.get_current_span(tracing.extract(inputs.trace)).get_span_context()
-        span = self._tracer.start_span("resume", Context(), links=[Link(first)])
+        span = start_sequel(self._tracer, "resume", first)
         caller = self._identities.caller_named(answer.caller)
         seconds = max(inputs.seconds, self._settings.timeout_seconds)
         run = Run(inputs.request, caller, seconds, self._settings, self._tracer, span, answer)

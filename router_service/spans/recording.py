@@ -4,6 +4,7 @@ The SDK's spans lock, validate and bound every attribute, which is a large part 
 The router's are written on one thread, with a few short values of its own and no events.
 """
 
+import os
 from collections.abc import Mapping, Sequence
 from time import time_ns
 from typing import Any
@@ -78,6 +79,17 @@ class PlainTracer(trace.NoOpTracer):
         if not flags.sampled:
             return NonRecordingSpan(ids)
         return _PlainSpan(self, name, ids, parent, kind, dict(attributes or {}), links or (), start_time)
+
+
+def start_sequel(tracer: Tracer, name: str, first: SpanContext) -> Span:
+    """The root of a new trace that links to the first, and keeps its sampling decision and its tracestate."""
+    random = os.urandom(16)
+    # The id's low half is kept too, since an expert's sampler may decide by that alone.
+    trace_id = int.from_bytes(random[:8] + first.trace_id.to_bytes(16)[8:])
+    ids = SpanContext(trace_id, int.from_bytes(random[8:]), False, first.trace_flags, first.trace_state)
+    if isinstance(tracer, PlainTracer) and first.trace_flags.sampled:
+        return _PlainSpan(tracer, name, ids, None, SpanKind.INTERNAL, {}, [Link(first)], None)
+    return NonRecordingSpan(ids)
 
 
 class _PlainSpan(NonRecordingSpan):

@@ -8,6 +8,7 @@ from expert_sdk.v1.router_pb2 import AskRequest
 from expert_sdk.v1.router_pb2_grpc import RouterServiceStub
 from tests.support.cluster import card, echo
 from tests.support.collector import Collector
+from tests.support.durable import until_ended
 from tests.support.processes import RouterProcess
 from tests.support.waiting import eventually
 
@@ -86,6 +87,32 @@ async def test_the_low_tier_has_no_span_of_the_graph(collector, cluster):
     spans = await spans_of(collector, answer.trace_id, 5)
     assert {span.name for span in spans} == {ASK, "decide", "step billing", "invoke_agent billing", EXECUTE}
     assert [span.attributes["route_reason"] for span in spans if span.name == ASK] == [answer.route_reason]
+
+
+@pytest.mark.parametrize(
+    ("sampler", "flags", "exported"),
+    [("parentbased_always_on", "00", False), ("parentbased_always_off", "01", True)],
+)
+async def test_a_resumed_run_is_sampled_as_its_first_trace_was(
+    collector, cluster, monkeypatch, sampler, flags, exported
+):
+    monkeypatch.setenv("OTEL_TRACES_SAMPLER", sampler)
+    router = await cluster.router()
+    instance = await cluster.serve(router, card(echo, "billing", requires_approval=True))
+    metadata = (("traceparent", f"00-{TRACE}-{CALLER_SPAN}-{flags}"), ("tracestate", "vendor=1"))
+    paused = (await router.raw.Ask(AskRequest(text="Refund invoice 1042"), metadata=metadata)).answer
+
+    await router.client.approve(paused.run_id)
+    await until_ended(router, paused.run_id)
+    await instance.stop()
+    await router.stop()
+
+    resumed = [span for span in collector.spans if span.name in ("resume", EXECUTE)]
+    assert [span.raw.trace_state for span in resumed] == ["vendor=1"] * 2 * exported
+    if exported:
+        [root] = [span for span in resumed if span.name == "resume"]
+        assert not root.parent and root.trace_id != TRACE
+        assert [link.trace_id.hex() for link in root.raw.links] == [TRACE]
 
 
 async def test_a_refused_request_has_a_span_that_says_so(collector, cluster):
