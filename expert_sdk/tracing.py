@@ -4,10 +4,12 @@ The OpenTelemetry SDK and its exporters are slow to import, so they load only wh
 """
 
 import os
+import re
 import threading
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+import grpc
 from opentelemetry import trace
 from opentelemetry.context import Context
 from opentelemetry.trace import NonRecordingSpan, Span, SpanContext, TraceFlags
@@ -44,13 +46,19 @@ SERVER_ERROR_CODES = frozenset(
 _SHUTDOWN_SECONDS = 2
 _SAMPLED = TraceFlags(TraceFlags.SAMPLED)
 _W3C = TraceContextTextMapPropagator()
+_NUMBER_VARIABLE = re.compile(r"OTEL_(BSP_\w+|\w+_(COUNT|LENGTH)_LIMIT)")
+_GRPC_COMPRESSIONS = {
+    "none": grpc.Compression.NoCompression,
+    "gzip": grpc.Compression.Gzip,
+    "deflate": grpc.Compression.Deflate,
+}
 
 
 class Tracing:
     """A tracer whose spans always have a trace id. It never sets the global provider.
 
     With `prefer_global`, a provider that the application has set is used, and is left to it to shut down.
-    An OTLP protocol that is not supported raises ValueError.
+    A variable whose value cannot be used raises ValueError.
     """
 
     def __init__(self, service_name: str, *, prefer_global: bool = False) -> None:
@@ -60,11 +68,17 @@ class Tracing:
             self.tracer = _IdOnlyTracer()
         elif prefer_global and _application_has_provider():
             self.tracer = trace.get_tracer(PROVIDER_NAME)
-        elif _otlp_variable("ENDPOINT") and _variable("OTEL_TRACES_EXPORTER") != "none":
-            from opentelemetry.sdk.trace.export import BatchSpanProcessor
+        elif _exports_by_otlp():
+            check_numbers()
+            protocol = _otlp_choice("PROTOCOL", "grpc", "http/protobuf")
+            compression = _otlp_choice("COMPRESSION", "none", "gzip", "deflate")
+            try:
+                from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
-            processor = BatchSpanProcessor(self._exporter(_otlp_variable("PROTOCOL") or "grpc"))
-            self._provider = _provider(service_name, processor)
+                processor = BatchSpanProcessor(self._exporter(protocol, compression))
+                self._provider = _provider(service_name, processor)
+            except Exception as error:  # OpenTelemetry has no one type for a bad setting.
+                raise ValueError(f"An OTEL_* variable cannot be used: {error}") from error
             self.tracer = self._exporting_tracer(self._provider, processor)
         else:
             self.tracer = _IdOnlyTracer()
@@ -80,16 +94,25 @@ class Tracing:
     def _exporting_tracer(self, provider: "TracerProvider", processor: "SpanProcessor") -> trace.Tracer:
         return provider.get_tracer(PROVIDER_NAME)
 
-    def _exporter(self, protocol: str) -> "SpanExporter":
+    def _exporter(self, protocol: str, compression: str) -> "SpanExporter":
         if protocol == "grpc":
-            from opentelemetry.exporter.otlp.proto.grpc import trace_exporter as over_grpc
+            # Left to read the variable itself, this exporter refuses "none".
+            return self._grpc_exporter(_GRPC_COMPRESSIONS[compression])
+        from opentelemetry.exporter.otlp.proto.http import Compression, trace_exporter
 
-            return over_grpc.OTLPSpanExporter()
-        if protocol == "http/protobuf":
-            from opentelemetry.exporter.otlp.proto.http import trace_exporter as over_http
+        return trace_exporter.OTLPSpanExporter(compression=Compression(compression))
 
-            return over_http.OTLPSpanExporter()
-        raise ValueError(f"OTEL_EXPORTER_OTLP_PROTOCOL must be grpc or http/protobuf, not {protocol!r:.80}.")
+    def _grpc_exporter(self, compression: grpc.Compression) -> "SpanExporter":
+        from opentelemetry.exporter.otlp.proto.grpc.trace_exporter import OTLPSpanExporter
+
+        return OTLPSpanExporter(compression=compression)
+
+
+def check_numbers() -> None:
+    """Raises ValueError. OpenTelemetry meets these with a traceback, one of them as it is imported."""
+    for name in filter(_NUMBER_VARIABLE.fullmatch, os.environ):
+        if (value := _variable(name)) and not value.isdecimal():
+            raise ValueError(f"{name} must be a whole number from 0 up, not {value!r:.80}.")
 
 
 def extract(metadata: Mapping[str, str]) -> Context:
@@ -132,6 +155,19 @@ def _variable(name: str) -> str:
 
 def _otlp_variable(name: str) -> str:
     return _variable(f"OTEL_EXPORTER_OTLP_TRACES_{name}") or _variable(f"OTEL_EXPORTER_OTLP_{name}")
+
+
+def _otlp_choice(name: str, default: str, *others: str) -> str:
+    value = _otlp_variable(name) or default
+    if value != default and value not in others:
+        choices = " or ".join((default, *others))
+        raise ValueError(f"OTEL_EXPORTER_OTLP_{name} must be {choices}, not {value!r:.80}.")
+    return value
+
+
+def _exports_by_otlp() -> bool:
+    exporters = (_variable("OTEL_TRACES_EXPORTER") or "otlp").split(",")
+    return bool(_otlp_variable("ENDPOINT")) and "otlp" in map(str.strip, exporters)
 
 
 def _provider(service_name: str, processor: "SpanProcessor") -> "TracerProvider":

@@ -26,11 +26,17 @@ def serve(
     config: Annotated[Path | None, typer.Option(metavar="FILE", help="A TOML file of settings.")] = None,
 ) -> None:
     """Run the router until SIGTERM or Ctrl-C. Flags win over EXPERT_ROUTER_* variables, and those over the file."""
+    from expert_sdk.tracing import check_numbers
+    from router_service.errors import SetupError
     from router_service.logs import configure_logging
     from router_service.settings import load_settings
 
     settings = load_settings(config, listen=listen, http=http, store=store, encoder=encoder)
     configure_logging(settings)
+    try:
+        check_numbers()
+    except ValueError as error:
+        raise SetupError(str(error)) from None
 
     # Loaded last, so that a mistake in the settings is reported at once.
     import uvloop

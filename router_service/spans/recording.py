@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from time import time_ns
 from typing import Any
 
+import grpc
 from opentelemetry import trace
 from opentelemetry.context import Context
 from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor, TracerProvider
@@ -38,10 +39,10 @@ class RouterTracing(Tracing):
     def _exporting_tracer(self, provider: TracerProvider, processor: SpanProcessor) -> Tracer:
         return PlainTracer(provider, processor)
 
-    def _exporter(self, protocol: str) -> SpanExporter:
+    def _grpc_exporter(self, compression: grpc.Compression) -> SpanExporter:
         from router_service.spans.encoding import GrpcExporter
 
-        return GrpcExporter() if protocol == "grpc" else super()._exporter(protocol)
+        return GrpcExporter(compression=compression)
 
 
 class PlainTracer(trace.NoOpTracer):

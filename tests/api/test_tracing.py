@@ -9,7 +9,7 @@ from expert_sdk.v1.router_pb2_grpc import RouterServiceStub
 from tests.support.cluster import card, echo
 from tests.support.collector import Collector
 from tests.support.durable import until_ended
-from tests.support.processes import RouterProcess
+from tests.support.processes import COMMAND, Process, RouterProcess
 from tests.support.waiting import eventually
 
 TRACE, CALLER_SPAN = "4bf92f3577b34da6a3ce929d0e0e4736", "00f067aa0ba902b7"
@@ -123,6 +123,23 @@ async def test_a_refused_request_has_a_span_that_says_so(collector, cluster):
 
     [span] = await eventually(lambda: [span for span in collector.spans if span.name == ASK])
     assert (span.attributes["route_reason"], span.attributes["rpc.status_code"]) == ("refused", "NOT_FOUND")
+
+
+async def test_the_router_exports_without_compression(collector, cluster, monkeypatch):
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_COMPRESSION", "none")
+    router = await cluster.router()
+
+    assert await spans_of(collector, (await router.client.ask("hello")).trace_id, 1)
+
+
+@pytest.mark.parametrize("name", ["OTEL_EXPORTER_OTLP_COMPRESSION", "OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT"])
+def test_a_bad_variable_stops_the_router_with_one_line(collector, tmp_path, name):
+    command = [*COMMAND, "serve", "--listen", "127.0.0.1:0", "--encoder", "none"]
+    with Process(tmp_path, command, env=collector.variables | {name: "junk"}) as router:
+        assert router.popen.wait(60) == 1
+
+    [line] = router.output.splitlines()
+    assert line.startswith(f"Error: {name} must be")
 
 
 def test_each_request_logs_one_line_with_its_trace_and_reason_and_no_text(tmp_path):

@@ -90,7 +90,13 @@ def test_the_service_name_can_be_set(exported, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "setting", ["OTEL_SDK_DISABLED=true", "OTEL_TRACES_EXPORTER=none", "OTEL_TRACES_SAMPLER=always_off"]
+    "setting",
+    [
+        "OTEL_SDK_DISABLED=true",
+        "OTEL_TRACES_EXPORTER=none",
+        "OTEL_TRACES_EXPORTER=console",
+        "OTEL_TRACES_SAMPLER=always_off",
+    ],
 )
 def test_export_can_be_switched_off_and_ids_remain(exported, setting, monkeypatch):
     monkeypatch.setenv(*setting.split("="))
@@ -99,6 +105,37 @@ def test_export_can_be_switched_off_and_ids_remain(exported, setting, monkeypatc
         assert int(trace_id_of(span), 16)
     tracing.shutdown()
     assert not exported
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        "OTEL_EXPORTER_OTLP_COMPRESSION=none",
+        "OTEL_EXPORTER_OTLP_TRACES_COMPRESSION=none",
+        "OTEL_EXPORTER_OTLP_COMPRESSION=",
+        "OTEL_TRACES_EXPORTER=console, otlp",
+    ],
+)
+def test_standard_settings_leave_export_on(exported, setting, monkeypatch):
+    monkeypatch.setenv(*setting.split("="))
+    tracing = Tracing("usual")
+    tracing.tracer.start_span("work").end()
+    tracing.shutdown()
+    assert exported
+
+
+@pytest.mark.parametrize(
+    ("setting", "named"),
+    [
+        ("OTEL_EXPORTER_OTLP_COMPRESSION=zip", "COMPRESSION must be"),
+        ("OTEL_BSP_SCHEDULE_DELAY=5s", "OTEL_BSP_SCHEDULE_DELAY must be"),
+        ("OTEL_BSP_MAX_QUEUE_SIZE=0", "OTEL_.*max_queue_size"),
+    ],
+)
+def test_a_bad_setting_is_a_value_error_that_names_it(exported, setting, named, monkeypatch):
+    monkeypatch.setenv(*setting.split("="))
+    with pytest.raises(ValueError, match=named):
+        Tracing("mistaken")
 
 
 def test_with_no_exporter_a_trace_passes_through_or_begins():
