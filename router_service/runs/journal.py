@@ -48,14 +48,17 @@ def renewal_due(settings: Settings) -> float:
 
 
 class Journal:
-    def __init__(self, run: Run, database: Database, fence: str | None = None) -> None:
-        """`fence` is given for a run that has been claimed from the store."""
+    def __init__(
+        self, run: Run, database: Database, fence: str | None = None, digest: str | None = None
+    ) -> None:
+        """`fence` is given for a run that has been claimed from the store, and `digest` for a new request id."""
         self.fence = fence or new_fence()
         self.is_open = self.may_be_stored = fence is not None
         self.lost = False
         self.is_closed = False
         self._run = run
         self._database = database
+        self._digest = digest
         self._saved_steps: dict[str, int] = {}
         self._one_at_a_time = asyncio.Lock()
         self._writes: set[asyncio.Task[None]] = set()
@@ -160,7 +163,7 @@ class Journal:
             "inputs": records.Inputs.of(self._run).encode(),
             "fence": self.fence,
             "request_key": key_of(self._run.caller.name, request.request_id) if request.request_id else None,
-            "request_digest": records.request_digest(request) if request.request_id else None,
+            "request_digest": self._digest,
         }
 
     def _columns(self, last: bool) -> dict[str, Any]:

@@ -56,6 +56,8 @@ def request_digest(request: AskRequest) -> str:
             for name in ("text", "data", "expert", "plan", "conversation", "user")
         }
     )
+    if asked.data:  # A caller's maps may have no fixed order.
+        asked.data = json.dumps(json.loads(asked.data), sort_keys=True)
     return hashlib.sha256(asked.SerializeToString(deterministic=True)).hexdigest()
 
 

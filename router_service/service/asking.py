@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Callable
+from functools import partial
 
 from opentelemetry.trace import Tracer
 
@@ -13,6 +14,7 @@ from expert_sdk.v1.run_pb2 import Answer, Event
 from expert_sdk.wire import MAX_TURNS
 from router_service.access.admission import Admission
 from router_service.dispatch.picker import Picker
+from router_service.dispatch.task import off_loop_if_large
 from router_service.errors import BadRequest, Conflict, OutOfTime, Refusal, StoreDown
 from router_service.registry.registry import Registry
 from router_service.runs.journal import Journal, Repeated
@@ -157,20 +159,23 @@ class Asking:
 
     async def _open_journal(self, run: Run) -> Answer | None:
         """For a repeated request id, the first run's answer."""
-        run.journal = Journal(run, self._database)
+        request, digest = run.request, None
+        if request.request_id:
+            digest = await off_loop_if_large(len(request.data), partial(request_digest, request))
+        run.journal = Journal(run, self._database, digest=digest)
         try:
             await run.journal.save()
         except Repeated as repeat:
-            return await self._await_first(run, repeat.run_id)
+            return await self._await_first(run, repeat.run_id, digest)
         except (StoreDown, asyncio.CancelledError):
             self._runner.spawn(self._runner.withdraw(run))
             raise
         return None
 
-    async def _await_first(self, run: Run, first_id: str) -> Answer | None:
+    async def _await_first(self, run: Run, first_id: str, digest: str | None) -> Answer | None:
         pause = 0.02
         while first := await self._database.read(stored.load, first_id):
-            if first.request_digest not in (None, request_digest(run.request)):
+            if first.request_digest not in (None, digest):
                 raise Conflict(
                     "request_id has been used for a request with other text, data, expert, plan, conversation or user."
                 )

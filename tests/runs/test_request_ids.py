@@ -2,6 +2,7 @@ import asyncio
 
 import pytest
 
+from expert_sdk.v1.router_pb2 import AskRequest
 from tests.support.durable import Worker, count_rows, refusal, serve, until_ended, until_routable
 from tests.support.waiting import eventually
 
@@ -34,6 +35,20 @@ async def test_an_id_with_other_content_is_an_error(cluster):
         code, message = await refusal(router.client.ask(text, request_id="order-7", **other))
         assert code == "ALREADY_EXISTS" and "request_id" in message
     assert len(billing.tasks) == 1
+
+
+async def test_a_repeat_may_spell_its_data_another_way(cluster):
+    router, billing = await cluster.router(), Worker("billing")
+    await serve(cluster, router, billing)
+
+    first, again = [
+        (await router.raw.Ask(AskRequest(text=REFUND, request_id="order-7", data=data))).answer
+        for data in ('{"a":[1,2],"b":{"c":"é","d":0}}', '{ "b": {"d": 0, "c": "\\u00e9"},\n"a": [1, 2] }')
+    ]
+
+    assert (again.run_id, len(billing.tasks)) == (first.run_id, 1)
+    other = {"a": [2, 1], "b": {"c": "é", "d": 0}}
+    assert (await refusal(router.client.ask(REFUND, request_id="order-7", data=other)))[0] == "ALREADY_EXISTS"
 
 
 async def test_a_repeat_of_a_paused_request_is_the_same_question(cluster):
