@@ -41,6 +41,8 @@ _GRAVITY = [
 def worse(earlier: Unanswered | None, later: Unanswered) -> Unanswered:
     if not earlier:
         return later
+    if later is OUT_OF_TIME and earlier.problem is Problem.OUT_OF_TIME:
+        return earlier  # The work did start. It is only the retry that had no time.
     if earlier.problem is Problem.FAILED and later.problem in (Problem.OUT_OF_TIME, Problem.COST_CAP):
         return Unanswered(later.problem, f"{earlier.sentence} {later.sentence}")
     return max(later, earlier, key=lambda setback: _GRAVITY.index(setback.problem))

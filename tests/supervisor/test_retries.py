@@ -92,6 +92,18 @@ async def test_failed_attempts_count_against_the_cost_cap(cluster):
     assert "cheap failed" in answer.text and "cost cap of 0.011" in answer.text
 
 
+async def test_a_deadline_that_passes_in_mid_stream_is_put_down_to_the_expert(cluster):
+    async def endless(task):
+        yield "Once "
+        await hang(task)
+
+    router = await start(cluster, card(endless, "billing", idempotent=True))
+
+    [step] = (await router.client.ask(REFUND, timeout=1)).steps
+
+    assert (step.problem_code, step.problem) == ("out_of_time", "billing did not answer in time.")
+
+
 async def test_in_an_outage_retries_stay_within_the_budget(cluster):
     broken = Script(BROKE)
     router = await start(cluster, billing(broken, "cheap", 1), billing(broken, "dear", 2))
