@@ -94,6 +94,7 @@ class Asking:
 
         def accept(answer: Answer) -> None:
             if answer is run.answer:
+                call_span.set_attribute(tracing.RUN_ID, run.id)
                 # The call's span ends with the reply, and the run goes on.
                 run.span = run.start_span("detached", call_span, run.route_reason)
             if not accepted.done():

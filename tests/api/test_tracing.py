@@ -115,6 +115,16 @@ async def test_a_resumed_run_is_sampled_as_its_first_trace_was(
         assert [link.trace_id.hex() for link in root.raw.links] == [TRACE]
 
 
+async def test_both_spans_of_a_detached_request_name_its_run(collector, cluster):
+    router = await cluster.router()
+    await cluster.serve(router, card(echo, "billing"))
+
+    answer = await router.client.ask("Refund invoice 1042", detach=True)
+
+    spans = {span.name: span.attributes for span in await spans_of(collector, answer.trace_id, 6)}
+    assert spans[ASK].get("run_id") == spans["detached"]["run_id"] == answer.run_id
+
+
 async def test_a_refused_request_has_a_span_that_says_so(collector, cluster):
     router = await cluster.router()
 
