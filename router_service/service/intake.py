@@ -30,7 +30,9 @@ async def check_request(request: AskRequest) -> None:
         if field.name in ("conversation", "request_id", "user", "expert"):
             check_id(field.name, value)
     if request.tier not in _TIERS:
-        raise BadRequest(f"tier {request.tier} is unknown. Use low, medium or high, or leave it out.")
+        raise BadRequest(
+            f"tier {request.tier} is unknown. Use TIER_LOW, TIER_MEDIUM or TIER_HIGH, or leave it out."
+        )
     if not (math.isfinite(request.max_cost) and request.max_cost >= 0):
         raise BadRequest("max_cost must be a finite number, 0 or more.")
     if request.budget > MAX_STEPS:

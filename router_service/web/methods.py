@@ -1,7 +1,9 @@
 """POST /v1/METHOD for every method of RouterService and AdminService, in the proto's own JSON."""
 
 import asyncio
+import re
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import NamedTuple
 
 from google.protobuf import descriptor_pool, json_format, message_factory
@@ -23,6 +25,8 @@ BODY_SECONDS = 30.0
 # Reading JSON into messages is slow Python, and no request within the limits has a tenth as many values.
 _MOST_VALUES = 200_000
 _CAUSE_CHARS = 500
+_DATA_NOT_TEXT = "Failed to parse data field: expected string"
+_BAD_ENUM = re.compile(r"Invalid enum value .* for enum type (expertrouter\.v1\.\w+)")
 
 
 class _Method(NamedTuple):
@@ -49,6 +53,10 @@ class Methods(Servicer):
         await self._check_known(None, exchange.as_context())
         if not (method := self._methods.get(exchange.request.path_params["method"])):
             raise Failure(StatusCode.NOT_FOUND, f"No such method. There are: {', '.join(self._methods)}.")
+        for name in exchange.request.query_params:
+            if name != "timeout":
+                problem = f"The query parameter {name!r:.80} is unknown. The only one is timeout."
+                raise Failure(StatusCode.INVALID_ARGUMENT, problem)
         body = await _read(exchange.request)
         request = await off_loop_if_large(len(body), lambda: _parse(body, method.request_type()))
         reply = await exchange.while_connected(method.call(request, exchange.as_context()))
@@ -88,8 +96,19 @@ def _parse(body: bytearray, message: Message) -> Message:
     except UnicodeDecodeError:
         cause = "The body is not in UTF-8."
     except (ValueError, OverflowError, json_format.ParseError) as error:
-        cause = " ".join(str(error)[:_CAUSE_CHARS].split())
+        cause = _with_remedy(" ".join(str(error)[:_CAUSE_CHARS].split()))
     raise Failure(StatusCode.INVALID_ARGUMENT, cause)
+
+
+def _with_remedy(cause: str) -> str:
+    """Protobuf's messages do not say what to send."""
+    if _DATA_NOT_TEXT in cause:
+        return r'data must be JSON as text, such as "data": "{\"invoice\": 1042}".'
+    if found := _BAD_ENUM.search(cause):
+        with suppress(KeyError):  # The match may lie in the caller's own words.
+            values = descriptor_pool.Default().FindEnumTypeByName(found[1]).values
+            return f"{cause} Use one of {', '.join(value.name for value in values if value.number)}."
+    return cause
 
 
 def _values_in(value: object) -> int:

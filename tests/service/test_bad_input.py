@@ -16,7 +16,7 @@ REFUSED = [
     ({"text": ""}, INVALID, ["text is empty"]),
     ({"text": " \n\t"}, INVALID, ["text is empty"]),
     ({"text": "é" * (TEXT_LIMIT // 2 + 1)}, INVALID, ["text has 262,146 bytes", "262,144"]),
-    ({"tier": 9}, INVALID, ["tier 9", "low, medium or high"]),
+    ({"tier": 9}, INVALID, ["tier 9", "TIER_LOW, TIER_MEDIUM or TIER_HIGH"]),
     *(
         ({field: "x" * 257}, INVALID, [field, "256"])
         for field in ("conversation", "request_id", "user", "expert")

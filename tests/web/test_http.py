@@ -107,6 +107,12 @@ async def test_the_timeout_and_the_trace_reach_the_expert(cluster, router, http)
         assert "timeout must be" in error_of(await http.post(f"/v1/Ask?timeout={bad}", json=REFUND))[2]
 
 
+async def test_an_unknown_query_parameter_is_refused(http):
+    status, _, message = error_of(await http.post("/v1/Ask?timout=1", json=REFUND))
+
+    assert status == 400 and "timout" in message and "timeout" in message
+
+
 async def test_a_quiet_stream_is_kept_alive_and_a_late_error_is_an_event(cluster, router, http, monkeypatch):
     monkeypatch.setattr(exchange, "QUIET_SECONDS", 0.05)
     await cluster.serve(router, card(echo, "billing", requires_approval=True))
@@ -124,9 +130,9 @@ async def test_a_bad_body_is_refused_with_its_cause(http):
         (b"[]", 400, "must be a JSON object"),
         (b'{"txt": "hello"}', 400, 'no field named "txt"'),
         (b'{"text": 5}', 400, "text"),
-        (b'{"text": "a", "tier": "fast"}', 400, "tier"),
+        (b'{"text": "a", "tier": "high"}', 400, "TIER_LOW, TIER_MEDIUM, TIER_HIGH"),
         (b'{"text": "a", "plan": [5]}', 400, "plan"),
-        (b'{"text": "a", "data": {"a": 1}}', 400, "data"),
+        (b'{"text": "a", "data": {"a": 1}}', 400, "data must be JSON as text"),
         (b'{"text": "a", "budget": 1e300}', 400, "budget"),
         (b'{"text": "a", "maxCost": 1%b}' % (b"0" * 400), 400, ""),
         (b'{"text": "a", "text": "b"}', 400, "same key twice"),
