@@ -57,7 +57,7 @@ def request_digest(request: AskRequest) -> str:
         }
     )
     if asked.data:  # A caller's maps may have no fixed order.
-        asked.data = json.dumps(json.loads(asked.data), sort_keys=True)
+        asked.data = json.dumps(json.loads(asked.data), sort_keys=True, separators=(",", ":"))
     return hashlib.sha256(asked.SerializeToString(deterministic=True)).hexdigest()
 
 
