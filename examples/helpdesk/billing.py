@@ -79,7 +79,7 @@ billing = expert(
         "为什么扣了我两次钱？",
         "这个月的账单金额不对",
     ],
-    keywords=["invoice", "invoices", "refund", "refunds", "发票", "退款"],
+    keywords=["chargeback", "direct debit"],
     latency_ms=50,
     idempotent=True,  # True only because its writes are keyed by task.key: see tickets.py.
 )

@@ -57,7 +57,7 @@ security = expert(
         "我的账号被盗了",
         "我们的密钥泄露了",
     ],
-    keywords=["phishing", "hacked", "breach", "钓鱼"],
+    keywords=["hacked", "ransomware", "被盗"],
     latency_ms=50,
     idempotent=True,  # True only because its writes are keyed by task.key: see tickets.py.
 )
