@@ -1,18 +1,22 @@
 """Whether a request carries on the conversation or starts something new."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from router_service.routing import phrasing
+from router_service.routing.classifier import Reading
 from router_service.routing.decision import Turn
 from router_service.routing.features import light_features
 from router_service.routing.reader import Reader
-from router_service.routing.words import content_of, fold, length_of
+from router_service.routing.words import content_of, fold, length_of, words_of
 
 CERTAIN = 4.0  # log odds
 UNCHALLENGED = 2.0  # no other capability would take the text
 UNRELATED = 0.14
 SAID_CHARS = 200
+
+_HOW_MUCH = re.compile(r"\bhow (?:long|often|far)\b|多[久长]")
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,6 +51,8 @@ def odds_of_staying(text: str, thread: Thread, reader: Reader) -> float:
         return CERTAIN
     if reader.knowledge.classifier.vetoes(thread.capability, reading.features, reading.nearest):
         return -CERTAIN
+    if _names_no_subject(reading, reader):
+        return UNCHALLENGED
     nearest = float(reading.nearest[thread.capability])
     echo = float(light_features(thread.said).static @ reading.features.static)
     stands_alone = asks and not leans and content + ("a" in reading.features.words) >= 2
@@ -67,4 +73,15 @@ def odds_of_staying(text: str, thread: Thread, reader: Reader) -> float:
         + 1.5 * thread.asked
         + 1.5 * (thread.asked and not asks)
         + 4 * thread.needs_input
+    )
+
+
+def _names_no_subject(reading: Reading, reader: Reader) -> bool:
+    """Whether only its form is like the leader's examples, as "how long will that take?" is like any "how long"."""
+    subject = content_of(words_of(_HOW_MUCH.sub("", reading.features.text)))
+    if not subject:
+        return True
+    known = reader.knowledge.classifier.profiles[reading.best].words
+    return (
+        phrasing.points_back(reading.features.text) and length_of(subject) <= 1 and known.isdisjoint(subject)
     )

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 from router_service.routing.decision import Turn
@@ -34,8 +36,11 @@ def test_the_reply_to_a_question_goes_to_who_asked(office, route, text):
     assert office.decide_now(text, ASKED).code == "reply"
 
 
-def test_a_clear_new_request_leaves_a_question_unanswered(office, route):
-    assert route(office, "never mind, what were total sales last month?", ASKED) == "data"
+@pytest.mark.parametrize(
+    "text", ["never mind, what were total sales last month?", "forget it, show revenue by region"]
+)
+def test_a_clear_new_request_leaves_a_question_unanswered(office, route, text):
+    assert route(office, text, ASKED) == "data"
 
 
 def test_a_declined_turn_does_not_end_the_conversation(office, route):
@@ -44,3 +49,16 @@ def test_a_declined_turn_does_not_end_the_conversation(office, route):
 
 def test_a_turn_of_a_capability_that_is_gone_is_ignored(office, route):
     assert route(office, "yes", [Turn("play", "music", "Louder?")]) == ""
+
+
+@pytest.mark.parametrize(
+    "text", ["why?", "why not?", "how long?", "how long will that take?", "when will it be fixed?"]
+)
+def test_a_question_with_no_subject_stays_though_it_is_worded_like_another_cards(
+    fit, office_cards, route, text
+):
+    examples = ["How long is the warranty?", "When will the lease end?", "Why is the clause there?"]
+    decider = fit(
+        [replace(card, examples=examples) if card.name == "documents" else card for card in office_cards]
+    )
+    assert route(decider, text, SALES) == "data"
