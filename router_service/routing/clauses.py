@@ -64,7 +64,7 @@ _SUBJECT = re.compile(r"(?:i|we|my|our|someone|the \w+ (?:is|was|are|keeps|has))
 _UNFINISHED = re.compile(
     r"(?:\b(?:to|i|you|we|they|please|(?:tell|show|help|let|remind) (?:me|us)|know|a|an|the|my|your|our|of|for|on|in"
     r"|at|about|and|or|if|that|this|out|see|can|could|should|will|would|not|is|are|how|what|when|where|why|do|does"
-    r"|then|also|just|new|with|from|by|who|which|say|said|saying|says|ask|so|now|but|can['’]t"
+    r"|then|also|just|new|with|from|by|who|which|say|said|saying|says|ask|so|now|but|can['’]t|don['’]?t|never"
     r"|while|because|since|after|until)\s+|['’-]|[请帮我你想要能给把的以先再在说])$",
     re.IGNORECASE,
 )

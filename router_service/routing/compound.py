@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from router_service.routing import phrasing
+from router_service.routing.asides import Clause, Piece, attach_asides
 from router_service.routing.calibration import chance, confidence
 from router_service.routing.classifier import Reading
 from router_service.routing.clauses import Cut, Joint, marked_cuts, tidy
@@ -40,13 +41,6 @@ class Split:
 
 
 @dataclass(frozen=True, slots=True)
-class _Clause:
-    start: int
-    end: int
-    joint: Joint  # to the clause before
-
-
-@dataclass(frozen=True, slots=True)
 class _Claim:
     """The capability that a clause would go to."""
 
@@ -56,11 +50,15 @@ class _Claim:
     unrelated: bool = False
 
 
-def split(text: str, reader: Reader, thread: Thread | None) -> Split | None:
-    """None when the request is one piece of work."""
+def split(text: str, reader: Reader, thread: Thread | None) -> Split | str | None:
+    """For one piece of work: None, or the text to route by if some of it is an aside."""
     splitter = _Splitter(text, marked_cuts(text), reader, thread)
-    clauses = list(splitter.divide(_Clause(0, len(text), Joint.NONE)))
-    return splitter.plan(clauses) if len(clauses) > 1 else None
+    clauses = list(splitter.divide(Clause(0, len(text), Joint.NONE)))
+    if len(clauses) < 2:
+        return None
+    pieces = attach_asides(text, clauses, reader)
+    gist = " ".join(piece.gist for piece in pieces) if len(pieces) < len(clauses) else ""
+    return splitter.plan(pieces) or gist or None
 
 
 class _Splitter:
@@ -72,29 +70,28 @@ class _Splitter:
         # Each cut is judged several times, and its sides are those of its neighbours too.
         self._claims: dict[Features, _Claim] = {}
 
-    def divide(self, clause: _Clause) -> Iterator[_Clause]:
+    def divide(self, clause: Clause) -> Iterator[Clause]:
         cut = self._best_cut(clause) or self._cut_before_stray(clause) or self._seam(clause)
         if cut is None:
             yield clause
             return
-        yield from self.divide(_Clause(clause.start, cut.start, clause.joint))
-        yield from self.divide(_Clause(cut.end, clause.end, cut.joint))
+        yield from self.divide(Clause(clause.start, cut.start, clause.joint))
+        yield from self.divide(Clause(cut.end, clause.end, cut.joint))
 
-    def plan(self, clauses: list[_Clause]) -> Split | None:
+    def plan(self, pieces: list[Piece]) -> Split | None:
         """Join neighbours that need the same capability, and say which parts wait for which."""
-        kept: list[tuple[_Clause, _Claim]] = []
+        kept: list[tuple[Clause, _Claim]] = []
         unmatched = []
         adjoins = False
-        for clause in clauses:
-            text = self._span(clause.start, clause.end)
-            claim = self._claim(self._reader.read(text))
-            if self._is_stray(text):
-                unmatched.append(text)
+        for piece in pieces:
+            clause, claim = piece.clause, self._claim(self._reader.read(piece.gist))
+            if self._is_stray(piece.gist):
+                unmatched.append(self._span(clause.start, clause.end))
                 adjoins = False
                 continue
             if adjoins and kept[-1][1].capability == claim.capability:
                 earlier, claim = kept.pop()
-                clause = _Clause(earlier.start, clause.end, earlier.joint)
+                clause = Clause(earlier.start, clause.end, earlier.joint)
             kept.append((clause, claim))
             adjoins = True
         if not kept or (len(kept) == 1 and not unmatched):
@@ -103,7 +100,7 @@ class _Splitter:
             (earlier, earlier_claim), (clause, _) = kept[place - 1 : place + 1]
             if clause.joint is Joint.ONCE or self._text[earlier.start :].lower().startswith("before "):
                 kept[place - 1] = kept[place]
-                kept[place] = _Clause(earlier.start, earlier.end, Joint.THEN), earlier_claim
+                kept[place] = Clause(earlier.start, earlier.end, Joint.THEN), earlier_claim
         parts = []
         for place, (clause, claim) in enumerate(kept):
             text = self._span(clause.start, clause.end)
@@ -116,10 +113,10 @@ class _Splitter:
     def _span(self, start: int, end: int) -> str:
         return tidy(self._text[start:end])
 
-    def _cuts_in(self, clause: _Clause) -> list[Cut]:
+    def _cuts_in(self, clause: Clause) -> list[Cut]:
         return [cut for cut in self._cuts if clause.start < cut.start and cut.end < clause.end]
 
-    def _best_cut(self, clause: _Clause) -> Cut | None:
+    def _best_cut(self, clause: Clause) -> Cut | None:
         text = self._text[clause.start : clause.end]
         if not (marked := self._cuts_in(clause)):
             return None
@@ -139,7 +136,7 @@ class _Splitter:
                 return option[0]
         return None
 
-    def _seam(self, clause: _Clause) -> Cut | None:
+    def _seam(self, clause: Clause) -> Cut | None:
         text = self._text[clause.start : clause.end]
         # Someone who punctuates does not run requests together. In a conversation, the start answers the last turn.
         punctuated = any(cut.joint in (Joint.STOP, Joint.COMMA) for cut in self._cuts)
@@ -154,7 +151,7 @@ class _Splitter:
     def _has_keywords(self, text: str) -> bool:
         return bool(self._reader.keyword_holders(self._reader.glance(text)))
 
-    def _surroundings(self, clause: _Clause, cuts: list[Cut], place: int) -> list[tuple[int, int]]:
+    def _surroundings(self, clause: Clause, cuts: list[Cut], place: int) -> list[tuple[int, int]]:
         """A cut is judged on all the text around it and, since that may hold more requests, on its neighbours."""
         start = cuts[place - 1].end if place else clause.start
         end = cuts[place + 1].start if place + 1 < len(cuts) else clause.end
@@ -227,7 +224,7 @@ class _Splitter:
         fit = max(reading.fit, -0.05)
         return _Claim(reading.best, fit, confidence(reading.lead, fit, reading.doubt), reading.unrelated)
 
-    def _cut_before_stray(self, clause: _Clause) -> Cut | None:
+    def _cut_before_stray(self, clause: Clause) -> Cut | None:
         """A cut between a request that somebody offers and one that nobody does."""
         for cut in self._cuts_in(clause):
             sides = self._span(clause.start, cut.start), self._span(cut.end, clause.end)

@@ -138,7 +138,11 @@ def _decide(request: str, thread: Thread | None, reader: Reader) -> Decision:
     staying = conversation.odds_of_staying(text, thread, reader) if thread else 0.0
     if thread and thread.needs_input and staying > 0:
         return _single(request, knowledge, reader.read(text), thread.capability, chance(staying), "reply")
-    if focus.divisible and (split := compound.split(focus.text, reader, thread)):
+    split = compound.split(focus.text, reader, thread) if focus.divisible else None
+    if isinstance(split, str):
+        text = without_quotation(split, reader)
+        staying = conversation.odds_of_staying(text, thread, reader) if thread else 0.0
+    elif split:
         # With each part clear, the encoder's opinion of the whole would change nothing.
         clear = len(split.parts) > 1 and all(part.confidence >= CLEAR_PART for part in split.parts)
         return _several(request, knowledge, reader.glance(text) if clear else reader.read(text), split, focus)

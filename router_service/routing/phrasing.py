@@ -32,27 +32,29 @@ CHINESE_REQUEST = (
     rf"(?:请|麻烦|帮|给|替我|把|我想|我要|我需要|我还[想要]|能不能|可不可以|你能|能否|{_CHINESE_VERBS})"
 )
 
-_LEAD_IN = (
+LEAD_IN = (
     r"(?:(?:hi|hello|hey|ok|okay|yes|no|so|now|and|but|also|then|first|next|finally|just|kindly|actually|oh"
+    r"|never ?mind|(?:forget|scratch) (?:it|that)|算了"
     r"|thanks|great|fine|sure|go ahead|quickly|首先|先|然后|再|也|还|另外|顺便|你好|那)[ ,!.]*)*"
 )
 _ASKS = re.compile(
-    rf"\W*{_LEAD_IN}(?:(?:{VERB}|{QUESTION}|{WISH}|(?:i['’]?m|i am) (?:looking|wondering|trying))\b|{CHINESE_REQUEST})"
+    rf"\W*{LEAD_IN}(?:(?:{VERB}|{QUESTION}|{WISH}|(?:i['’]?m|i am) (?:looking|wondering|trying))\b|{CHINESE_REQUEST})"
 )
 _QUESTION = re.compile(
-    rf"^\W*{_LEAD_IN}{QUESTION}\b|\?$|吗|什么|怎么|怎样|多少|哪|如何|是否|有没有|谁|几[点号个天]"
+    rf"^\W*{LEAD_IN}{QUESTION}\b|\?$|吗|什么|怎么|怎样|多少|哪|如何|是否|有没有|谁|几[点号个天]"
 )
 _ORDER = re.compile(rf"{VERB}\b")
 _POLITE_ORDER = re.compile(r"\b(?:can|could|would|will) (?:you|u)\b|你能|可以帮|能帮")
 _POINTS_BACK = re.compile(
-    r"(?<!\bis )(?<!\bwill )\bit\b|^if\b"
+    r"(?<!\bis )(?<!\bwill )\bit\b|\bit (?:take|be \w+ed)\b|^if\b"
     r"|\b(?:them|they|their|its|those|these|both|there$|that|above|accordingly|same)\b"
     r"|\bthis\b(?! (?:morning|afternoon|evening|week|weekend|month|year|quarter))"
     r"|\bthe (?:results?|findings?|answers?|numbers|figures|output|summary|data|totals?|details|first|second|last)\b"
     r"|它|他们|这些|那些|这个|那个|结果|上述|以上|据此|根据|为此|就此|对此|其中"
 )
 _ELLIPTIC = re.compile(
-    r"^\W*(?:and|but|or|why\W*$|how come)\b|\b(?:(?:what|how) about|others?|another|else|instead|again|more|ones?)\b"
+    r"^\W*(?:(?:and|but|or|how come)\b|why(?: not)?\W*$)"
+    r"|\b(?:(?:what|how) about|others?|another|else|instead|again|more|ones?)\b"
     r"|\b(?:there|so)\W*$|呢\W*$|^那|^再|^为什么\W*$|第.个|别的|其他|换|继续"
 )
 _NAMES_MATERIAL = re.compile(
@@ -82,6 +84,12 @@ _STATEMENT = re.compile(r"(?:i|we|my|our|the|someone)\b.{0,30}?\b(?:is|was|are|w
 _REFINES = re.compile(
     r"\W*(?:(?:please|can you|could you) )*(?:use|keep|make sure|include|provide|explain|describe|show|list|give|sort"
     r"|round|mention|say|tell (?:him|her|them)|let (?:him|her|them))\b|请?(?:用|按|说明|告诉他|告诉她|注意)"
+)
+_FORBIDS = re.compile(
+    rf"\W*{LEAD_IN}(?:please |请)?(?:(?:don'?t|do not|never(?= {VERB}\b))"
+    # These are reminders, or statements with the "I" left out.
+    r"(?! (?:(?:let \w+ )?forget|know|have|understand|see|get|think|remember|recogni[sz]e|like)\b)\b"
+    r"|不要(?!忘)|别(?![忘的人])|勿)"
 )
 _COURTESY = re.compile(
     r"\W*(?:(?:hi|hello|hey|dear|good (?:morning|afternoon|evening))(?: \w+)?"
@@ -114,6 +122,10 @@ def is_question(text: str) -> bool:
 def complains(text: str) -> bool:
     """A report of trouble asks for help without saying so."""
     return bool(_TROUBLE.search(fold(text)))
+
+
+def forbids(text: str) -> bool:
+    return bool(_FORBIDS.match(fold(text)))
 
 
 def narrates(text: str) -> bool:

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from router_service.routing import phrasing
 from router_service.routing.encoders import Floats
 from router_service.routing.features import Features, unit
 from router_service.routing.words import subject_of
@@ -29,6 +30,10 @@ class Profile:
     @cached_property
     def subject(self) -> set[str]:
         return subject_of(self.wording)
+
+    @cached_property
+    def takes_prohibitions(self) -> bool:
+        return any(phrasing.forbids(row.text) for row in self._rows)
 
     def centre(self, request: Features) -> Floats:
         """The direction of the static vectors, of the texts in the request's script if there are any."""
