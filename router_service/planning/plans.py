@@ -91,18 +91,19 @@ def cut_to_fields(data: str, fields: Sequence[str]) -> str:
     """Valid JSON text, cut to the named top-level fields of an object, or of each object in a list.
 
     What is kept is copied from the text, so no figure is rounded. With no fields, all is kept.
+    Otherwise what is not an object is left out, since it has none of them.
     """
     if not fields:
         return data
     if data.lstrip().startswith("["):
         wanted = set(fields)
-        return "[" + ",".join(_cut_object(row, wanted) for row in _pieces(data)) + "]"
+        return "[" + ",".join(_cut_object(row, wanted) for row in _pieces(data) if row[0] == "{") + "]"
     return _cut_object(data, set(fields))
 
 
 def _cut_object(text: str, wanted: set[str]) -> str:
     if not text.lstrip().startswith("{"):
-        return text
+        return ""
     pieces = _pieces(text)
     members = zip(pieces, pieces, strict=True)
     return "{" + ",".join(f"{key}:{value}" for key, value in members if json.loads(key) in wanted) + "}"
