@@ -83,6 +83,20 @@ class Credential(BaseModel):
             raise ValueError(
                 'an expert credential lists the names that it owns, such as experts = ["billing"]'
             )
+        if self.role != "expert" and self.experts:
+            raise ValueError(
+                f"experts does not limit the {self.role} role: it lists the names that an expert owns. "
+                "To limit what may be asked, give a caller capabilities."
+            )
+        if self.role == "operator" and self.capabilities is not None:
+            raise ValueError(
+                "capabilities does not limit the operator role, which approves and steers every expert. "
+                'Remove it, or use role = "caller".'
+            )
+        if self.role == "expert" and self.max_in_flight:
+            raise ValueError(
+                "max_in_flight does not limit the expert role. Remove it, and set max_concurrency on the card."
+            )
         return self
 
 

@@ -67,6 +67,22 @@ def test_a_mistake_in_the_file_is_named(tmp_path, text, message):
         load_settings(config(tmp_path, text))
 
 
+@pytest.mark.parametrize(
+    ("role", "key"),
+    [
+        ("caller", 'experts = ["weather"]'),
+        ("operator", 'experts = ["weather"]'),
+        ("operator", 'capabilities = ["weather"]'),
+        ("operator", "capabilities = []"),
+        ("expert", 'max_in_flight = 5\nexperts = ["weather"]'),
+    ],
+)
+def test_a_credential_key_that_would_not_limit_its_role_is_refused(tmp_path, role, key):
+    text = f'[[credentials]]\nname = "a"\nrole = "{role}"\ncertificate = "a"\n{key}'
+    with pytest.raises(SetupError, match=f"credentials.0: {key.split()[0]} does not limit the {role} role"):
+        load_settings(config(tmp_path, text))
+
+
 def test_an_unknown_variable_is_named(monkeypatch):
     monkeypatch.setenv("EXPERT_ROUTER_LISTN", "localhost:1")
     with pytest.raises(SetupError, match=r"EXPERT_ROUTER_LISTN\. Did you mean EXPERT_ROUTER_LISTEN"):
