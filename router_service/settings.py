@@ -58,6 +58,7 @@ _NEEDS = [
     ("model_url", "model"),
     ("webhook_token", "webhook_url"),
 ]
+_FILES = ("tls_cert", "tls_key", "tls_ca", "token_file")
 _STRICT = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, hide_input_in_errors=True)
 
 
@@ -198,6 +199,11 @@ def _from_file(path: Path) -> dict[str, Any]:
         raise SetupError(f"The settings file {path} is not TOML in UTF-8: {error}.") from None
     for name in values.keys() - Settings.model_fields.keys():
         raise SetupError(f"Unknown setting {name} in {path}.{_suggestion(name, Settings.model_fields)}")
+    credentials = values.get("credentials")
+    for table in [values, *(credentials if isinstance(credentials, list) else ())]:
+        for name in _FILES:
+            if isinstance(table, dict) and isinstance(table.get(name), str):
+                table[name] = path.parent / os.path.expanduser(table[name])
     return values
 
 

@@ -1,6 +1,7 @@
 import re
 import socket
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -43,6 +44,19 @@ def test_a_variable_filled_from_a_file_loses_its_last_newline(monkeypatch):
     assert load_settings() == Settings(
         store="postgresql://db/router", webhook_url="http://localhost:1/hook", webhook_token="sesame"
     )
+
+
+def test_key_and_token_files_are_found_beside_the_file_that_names_them(tmp_path, monkeypatch):
+    text = 'tls_cert = "tls/a.crt"\ntls_key = "~/a.key"\ntls_ca = "/etc/ca.crt"\n'
+    file = config(tmp_path, text + '[[credentials]]\nname = "a"\nrole = "caller"\ntoken_file = "a.token"')
+
+    settings = load_settings(file)
+
+    assert settings.credentials[0].token_file == tmp_path / "a.token"
+    assert settings.tls_cert == tmp_path / "tls/a.crt"
+    assert (settings.tls_key, settings.tls_ca) == (Path.home() / "a.key", Path("/etc/ca.crt"))
+    monkeypatch.setenv("EXPERT_ROUTER_TLS_CERT", "b.crt")
+    assert load_settings(file).tls_cert == Path("b.crt")
 
 
 def test_a_file_saved_on_windows_is_read(tmp_path):
