@@ -10,7 +10,7 @@ from decimal import Decimal
 from typing import Any
 
 from expert_sdk import json_text
-from router_service.checks.normalise import unfenced
+from router_service.checks.normalise import split_at_fences, unfenced
 from router_service.checks.wording import terms
 
 MAX_REWORDED_CHARS = 100_000
@@ -22,23 +22,41 @@ _NEGATIONS = frozenset({"no", "not", "never", "不", "没"})
 
 
 def agree(first: tuple[str, str], second: tuple[str, str]) -> bool:
-    """Each answer is its text and its data as JSON text. When both have data, the data decides."""
+    """Each answer is its text and its data as JSON text. What both have must agree: data, words or both."""
     if first == second:
         return True
+    texts = first[0], second[0]
     data = _structure(first[1]), _structure(second[1])
     if None not in data:
-        return bool(data[0] == data[1])
-    if not first[0].strip() or not second[0].strip():
+        if data[0] != data[1]:
+            return False
+        words = [_prose(text) if _structure(text) == data[0] else text for text in texts]
+        return not all(map(str.strip, words)) or _same_text(*words)
+    if not all(map(str.strip, texts)):
         return (shown := data[0] or _structure(first[0])) is not None and shown == (
             data[1] or _structure(second[0])
         )
-    if first[0].split() == second[0].split():
+    return _same_text(*texts)
+
+
+def _same_text(first: str, second: str) -> bool:
+    if first.split() == second.split():
         return True
-    if first[0].lstrip()[0] in "[{`" and (written := _structure(first[0])) is not None:
-        return bool(written == _structure(second[0]))
-    if max(len(first[0]), len(second[0])) > MAX_REWORDED_CHARS:
+    if any(text.lstrip()[0] in "[{`" and _structure(text) is not None for text in (first, second)):
+        if _structure(first) != _structure(second):
+            return False
+        first, second = _prose(first), _prose(second)
+        if not first or not second:
+            return True
+    if max(len(first), len(second)) > MAX_REWORDED_CHARS:
         return False
-    return not _readings(first[0]).isdisjoint(_readings(second[0]))
+    return first == second or not _readings(first).isdisjoint(_readings(second))
+
+
+def _prose(text: str) -> str:
+    """What a text that holds JSON says besides."""
+    before, _, after = split_at_fences(text)
+    return f"{before} {after}".strip()
 
 
 def _structure(text: str) -> Any:

@@ -15,13 +15,18 @@ _MAX_ADDED_CHARS = 4 * 1024 * 1024
 
 def unfenced(text: str) -> str:
     """What the text's one code block holds. Any other text is returned as it is."""
+    return split_at_fences(text)[1]
+
+
+def split_at_fences(text: str) -> tuple[str, str, str]:
+    """What is before, in and after the text's one code block. With no block, all of it is the middle."""
     text = text.removeprefix("\ufeff")
     # A line of JSON never starts with a fence, though a string may hold one.
     opening = re.search(r"^[ \t]*```+(?:json\w*)?", text, re.MULTILINE | re.IGNORECASE)
     if not opening:
-        return text
-    body, closing, _ = text[opening.end() :].rpartition("```")
-    return body.rstrip("`").strip() if closing else text
+        return "", text, ""
+    body, closing, after = text[opening.end() :].rpartition("```")
+    return (text[: opening.start()], body.rstrip("`").strip(), after) if closing else ("", text, "")
 
 
 @dataclass(slots=True)

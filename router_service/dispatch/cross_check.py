@@ -51,10 +51,10 @@ async def cross_check(
     if await _agree(*answers):
         return CrossChecked(answers[0], f"{pair} agreed.", confirmed=True)
     if isinstance(third := await opinion(), Answered):
-        for answer in answers:
-            if await _agree(answer, third):
-                verdict = f"{third.expert.card.name} decided for {answer.expert.card.name}"
-                return CrossChecked(answer, f"{pair} disagreed, and {verdict}.", confirmed=True)
+        backed = [answer for answer in answers if await _agree(answer, third)]
+        if len(backed) == 1:  # Data alone may fit both, and then decides nothing.
+            verdict = f"{third.expert.card.name} decided for {backed[0].expert.card.name}"
+            return CrossChecked(backed[0], f"{pair} disagreed, and {verdict}.", confirmed=True)
         answers.append(third)
     if advisor:
         with trace.use_span(span, record_exception=False, set_status_on_exception=False):

@@ -63,8 +63,20 @@ def test_another_figure_name_or_sense_never_agrees(first, second):
     assert not agree((first, ""), (second, "")) and not agree((second, ""), (first, ""))
 
 
-def test_data_decides_when_both_have_it():
-    assert agree(("One way", '{"a":1,"b":[2]}'), ("Another", '{"b": [2.0], "a": 1}'))
+@pytest.mark.parametrize("data", ["", '{"a": 1}'])
+@pytest.mark.parametrize("form", ['```json\n{"a":1}\n```\n%s', '%s\n```\n{"a":1}\n```', "%s"])
+def test_the_words_beside_equal_data_must_agree_too(form, data):
+    assert not agree((form % "Safe to deploy.", data), (form % "Do NOT deploy.", data))
+    assert agree((form % "It is safe to deploy.", data), (form % "safe to deploy", data))
+
+
+@pytest.mark.parametrize("text", ["", '{"a":1}'])
+def test_data_alone_contradicts_no_words(text):
+    assert agree(("Done", '{"a":1}'), (text, '{"a":1}'))
+
+
+def test_data_must_be_equal_when_both_have_it():
+    assert agree(("Done.", '{"a":1,"b":[2]}'), ("done", '{"b": [2.0], "a": 1}'))
     assert not agree(("Done", '{"a":1}'), ("Done", '{"a":2}'))
     assert not agree(("", '{"a":1}'), ("", '{"a":true}'))
     assert not agree(("", "0.10000000000000000001"), ("", "0.1"))

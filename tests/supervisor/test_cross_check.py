@@ -106,3 +106,13 @@ async def test_a_question_does_not_confirm_an_answer(cluster):
 
     assert answer.status != "completed"
     assert "agreed" not in answer.steps[0].cross_check.split()
+
+
+@pytest.mark.parametrize("third", [[], [{"order": 7}]], ids=["two experts", "a third with only the data"])
+async def test_equal_data_does_not_confirm_opposite_texts(cluster, third):
+    opposites = [Result(text, data={"order": 7}) for text in ("Refund approved.", "Refund denied.")]
+    router = await start(cluster, *panel(*opposites, *third))
+
+    answer = await router.client.ask(REFUND, critical=True)
+
+    assert answer.status == "partial" and "unconfirmed" in answer.text
