@@ -60,12 +60,15 @@ def build_snapshot(
     controls: Mapping[str, Control],
     require_approval: Sequence[str],
 ) -> Snapshot:
+    # A slip of case must not let a call run unapproved.
+    guarded = [pattern.casefold() for pattern in require_approval]
+
     def expert(listings: Sequence[Listing], held: Sequence[Lease], since: float) -> Expert:
         # Instances of one version can differ during a deploy. The newest card wins, but not at a cost in safety.
         card = listings[-1].card
         control = controls.get(card.name) or Control()
         by_operator = control.requires_approval or any(
-            matches(name, require_approval) for name in (card.name, card.capability)
+            matches(name.casefold(), guarded) for name in (card.name, card.capability)
         )
         idempotent = all(listing.card.idempotent for listing in listings)
         approval = by_operator or any(listing.card.requires_approval for listing in listings)

@@ -210,3 +210,12 @@ async def test_while_the_encoder_fails_new_cards_are_told_to_retry_and_known_one
     del encoder.encode
     await cluster.serve(router, card(echo, "writer"))  # The SDK retries until it is taken.
     assert (await router.client.explain("Check the weather")).steps[0].capability == "weather"
+
+
+async def test_require_approval_matches_whatever_the_case(cluster):
+    router = await cluster.router(require_approval=["Billing", "pay*"])
+    await cluster.serve(router, card(echo, "billing"), card(echo, "acme", "Payouts"), card(echo, "weather"))
+
+    answers = [await router.client.ask("Do it", expert=name) for name in ("billing", "acme", "weather")]
+
+    assert [answer.status for answer in answers] == ["awaiting_approval", "awaiting_approval", "completed"]
