@@ -4,6 +4,7 @@ from expert_sdk import json_text
 from expert_sdk.card import AnswerRules
 from expert_sdk.v1.expert_pb2 import Result
 from router_service.checks.mismatch import Mismatch
+from router_service.checks.normalise import split_at_fences
 from router_service.checks.rules import check_rules
 from router_service.checks.schemas import Schema
 
@@ -15,7 +16,9 @@ def conform_answer(text: str, result: Result, schema: Schema | None, rules: Answ
     if schema and result.data:
         result.data = schema.conform(result.data)
     elif schema:
-        text = result.data = schema.conform(text)
+        result.data = schema.conform(text)
+        before, _, after = split_at_fences(text)
+        text = f"{before}```json\n{result.data}\n```{after}" if (before + after).strip() else result.data
     elif result.data:
         try:
             json_text.parse(result.data, "The data")

@@ -25,6 +25,16 @@ async def test_an_answer_is_normalised_before_it_is_validated(cluster):
     assert (answer.data, tried(answer)) == ({"invoice_id": 7, "currency": "EUR"}, [("billing", "ok")])
 
 
+async def test_what_an_expert_says_around_its_data_is_kept(cluster):
+    form = "It is unaudited.\n```json\n%s\n```\nDo not publish."
+    router = await start(cluster, says(form % '{"InvoiceId": 7}', "billing", output_schema=INVOICE))
+
+    answer = await router.client.ask(REFUND)
+
+    assert answer.text == form % '{"invoice_id":7,"currency":"EUR"}'
+    assert answer.data == {"invoice_id": 7, "currency": "EUR"}
+
+
 async def test_a_retry_says_what_was_wrong_and_the_bad_answer_is_never_streamed(cluster):
     billing = Script('{"invoice_id": "seven"}', '{"invoice_id": 7, "currency": "NOK"}')
     router = await start(cluster, billing.card("billing", output_schema=INVOICE, idempotent=True))
