@@ -28,6 +28,13 @@ class Cut:
     joint: Joint
 
 
+@dataclass(frozen=True, slots=True)
+class Clause:
+    start: int
+    end: int
+    joint: Joint  # to the clause before
+
+
 QUOTED = re.compile(
     r"```.*?```|`[^`\n]+`|\"[^\"]+\"|“[^“”]+”|「[^「」]+」|『[^『』]+』|《[^《》]+》|‘[^‘’]+’"
     r"|'(?<![a-zA-Z0-9]')(?:[^'\n]|(?<=[a-z])'(?=[a-z]))+'(?![a-zA-Z0-9])",
@@ -38,12 +45,13 @@ _NOT_AFTER_SUBJECT = "".join(
     rf"(?<!\b{word} also)"
     for word in ("i", "you", "we", "i.d", "i.m", "would", "will", "am", "is", "can", "to", "please")
 )
-_LATE_ALSO = re.compile(r"\s*(?:\S+\s+){1,3}also\b", re.IGNORECASE)
+_LATE_ALSO = re.compile(r"\s*(?:[^\s.;?!]+\s+){1,3}also\b", re.IGNORECASE)
 _MARKS = {
     Joint.THEN: r"\b(?:then|after that|after which|afterwards?|followed by|finally|lastly|next(?=,)"
     r"|(?:once|when|after) (?:that['’]?s|that is|you['’]?re|you are) (?:done|finished)|so (?:that )?you can)\b"
     r"|[-=]>|→|然后|接着|随后|接下来|最后(?![一的])|完了|(?<=[，,。])之后|之后再|再(?![见次来三也])",
-    Joint.ONCE: r"\b(?:but first|(?:after|once) you(?:['’]ve| have)?)\b",
+    Joint.ONCE: r"\b(?:but first|before that|(?:after|once) you(?:['’]ve| have)?)\b"
+    r"|[之以]?(?<![目提])前(?=[，,]?先)",
     Joint.ALSO: rf"\b(?:also{_NOT_AFTER_SUBJECT}|as well as|plus|additionally|in addition(?: to)?|along with"
     r"|meanwhile|separately|besides|at the same time|by the way|btw|while you['’]?re at it|while you are at it)\b"
     r"|另外|此外|同时|顺便|(?<![我你])还有(?![多几没什哪])|以及|对了",
@@ -71,12 +79,19 @@ _UNFINISHED = re.compile(
 # What a message is to say is no request to the router: "write to Sam asking him to | look up Q3 sales".
 DICTATED = re.compile(
     r"(?P<frame>\b(?:write|draft|compose|send|email|text|message)\b[^.?!;\n]{0,60}?"
-    r"(?= (?:saying|telling|asking|explaining|to (?:ask|say|tell|explain)|that says)\b)"
+    r"(?= (?:saying|telling|asking|explaining|to (?:ask|say|tell|explain)|that (?:says|i|we))\b)"
+    r"|\b(?:ask|tell|remind) (?!me\b|us\b)(?:the )?\w+(?= to\b)|\blet (?!me\b|us\b)(?:the )?\w+ know(?= )"
     r"|[写发].{0,6}?(?:邮件|消息|短信)(?=[问说]|告诉|通知))"
     rf"(?:(?!,? (?:then|also|plus|as well as|and (?:then|also|after|{QUESTION}))\b|然后|接着|另外|顺便)"
     r"[^.?!;\n，。？！；])+",
     re.IGNORECASE,
 )
+_HYPOTHETICAL = re.compile(r"(?P<frame>\bwhat (?:(?:would |will )?happens? )?if)\b[^.?!;,\n]+", re.IGNORECASE)
+# A word that could begin an order, used otherwise: "if the sales report is late".
+_NOUN = re.compile(
+    rf"{VERB}(?:\W*$| (?:is|was|are|were|has|about|of|from|again|yesterday|last|\w+ed|pass(?:es)?|fails?)\b)"
+)
+_GOES_ON = re.compile(r"\bplease \w|.[就则请帮]")
 _STRENGTH = {joint: place for place, joint in enumerate(Joint)}
 _OPENING = re.compile(r"^(?:first(?:ly| of all)?\b|首先|先(?!生)|\d[.)]\s|[-*•]\s)[\s,，]*", re.IGNORECASE)
 
@@ -115,6 +130,15 @@ def request_starts(text: str) -> list[int]:
     return [at for at in starts if 3 < at < len(text) - 3 and could_end_clause(text, at)]
 
 
+def holds_request(folded: str) -> bool:
+    """Whether a request follows its opening words with no mark between them: "if it rains remind me"."""
+    folded = folded.removeprefix("only do ")
+    rests = (folded[at:] for at in request_starts(folded) if folded[at].isascii())
+    return bool(_GOES_ON.search(folded)) or any(
+        asks_at_once(rest) and not _NOUN.match(rest) for rest in rests
+    )
+
+
 def from_first_request(text: str) -> str:
     """Without the remarks that lead up to a request: "No thanks, that's all. Find me a song"."""
     if not asks_at_once(text):
@@ -131,6 +155,8 @@ def tidy(clause: str) -> str:
 
 
 def without_quotes(text: str) -> str:
-    """The same length, with what is quoted or dictated blanked out."""
+    """The same length, with what is quoted, dictated or only supposed blanked out."""
     text = QUOTED.sub(lambda match: "_" * len(match[0]), text)
-    return DICTATED.sub(lambda match: match["frame"].ljust(len(match[0]), "_"), text)
+    for framed in (DICTATED, _HYPOTHETICAL):
+        text = framed.sub(lambda match: match["frame"].ljust(len(match[0]), "_"), text)
+    return text

@@ -6,13 +6,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from router_service.routing import phrasing
-from router_service.routing.asides import Clause, Piece, attach_asides
+from router_service.routing.asides import Piece, attach_asides
 from router_service.routing.calibration import chance, confidence
 from router_service.routing.classifier import Reading
-from router_service.routing.clauses import Cut, Joint, marked_cuts, tidy
+from router_service.routing.clauses import Clause, Cut, Joint, marked_cuts, tidy
 from router_service.routing.conversation import Thread, odds_of_staying
 from router_service.routing.decision import Part
 from router_service.routing.features import Features
+from router_service.routing.order import in_order, is_independent
+from router_service.routing.qualifiers import find_qualifiers, qualified
 from router_service.routing.reader import Reader
 from router_service.routing.seams import find_seam
 from router_service.routing.words import content_of, length_of
@@ -69,6 +71,7 @@ class _Splitter:
         self._reader = reader
         # Each cut is judged several times, and its sides are those of its neighbours too.
         self._claims: dict[Features, _Claim] = {}
+        self._asks: dict[str, bool | None] = {}  # None for a courtesy
 
     def divide(self, clause: Clause) -> Iterator[Clause]:
         cut = self._best_cut(clause) or self._cut_before_stray(clause) or self._seam(clause)
@@ -96,17 +99,12 @@ class _Splitter:
             adjoins = True
         if not kept or (len(kept) == 1 and not unmatched):
             return None
-        for place in range(1, len(kept)):
-            (earlier, earlier_claim), (clause, _) = kept[place - 1 : place + 1]
-            if clause.joint is Joint.ONCE or self._text[earlier.start :].lower().startswith("before "):
-                kept[place - 1] = kept[place]
-                kept[place] = Clause(earlier.start, earlier.end, Joint.THEN), earlier_claim
-        parts = []
-        for place, (clause, claim) in enumerate(kept):
-            text = self._span(clause.start, clause.end)
-            after = (
-                () if _is_independent(text, clause.joint, self._text[: clause.start]) else tuple(range(place))
-            )
+        qualifiers = list(find_qualifiers(self._text, self._cuts, self._reader))
+        parts: list[Part] = []
+        for place, clause in in_order(self._text, [clause for clause, _ in kept]):
+            text, claim = qualified(self._text, clause, qualifiers), kept[place][1]
+            independent = not parts or is_independent(text, clause.joint, self._text[: clause.start])
+            after = () if independent else tuple(range(len(parts)))
             parts.append(Part(self._reader.knowledge.names[claim.capability], text, claim.confidence, after))
         return Split(tuple(parts), tuple(unmatched))
 
@@ -164,9 +162,12 @@ class _Splitter:
     def _odds(self, cut: Cut, start: int, end: int, closely: bool) -> float:
         """The log odds that the text on the two sides of a cut asks for different capabilities."""
         texts = self._span(start, cut.start), self._span(cut.end, end)
-        asks = [phrasing.asks(text) for text in texts]
-        if any(map(phrasing.is_courtesy, texts)):
-            return -math.inf
+        for text in texts:
+            if text not in self._asks:
+                self._asks[text] = None if phrasing.is_courtesy(text) else phrasing.asks(text)
+            if self._asks[text] is None:
+                return -math.inf
+        asks = [bool(self._asks[text]) for text in texts]
         left, right = map(self._reader.read if closely else self._reader.glance, texts)
         first, second = self._claim(left), self._claim(right)
         if closely and not _differ(first, second):
@@ -257,12 +258,3 @@ class _Splitter:
 
 def _differ(first: _Claim, second: _Claim) -> bool:
     return first.capability != second.capability and not (first.unrelated or second.unrelated)
-
-
-def _is_independent(clause: str, joint: Joint, before: str) -> bool:
-    """When unsure a part waits: that costs time, whereas a missing finding costs the answer."""
-    if joint is Joint.THEN or phrasing.points_back(clause):
-        return False
-    if joint is Joint.ALSO or phrasing.is_question(clause):
-        return True
-    return phrasing.stands_alone(clause) and not phrasing.sets_condition(before)

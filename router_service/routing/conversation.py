@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from router_service.routing import phrasing
 from router_service.routing.classifier import Reading
+from router_service.routing.clauses import Joint, marked_cuts
 from router_service.routing.decision import Turn
 from router_service.routing.features import light_features
 from router_service.routing.reader import Reader
@@ -16,6 +17,7 @@ UNCHALLENGED = 2.0  # no other capability would take the text
 UNRELATED = 0.14
 SAID_CHARS = 200
 
+_DISMISSES = re.compile(r"never ?mind|forget (?:it|that)|算了", re.IGNORECASE)
 _HOW_MUCH = re.compile(r"\bhow (?:long|often|far)\b|多[久长]")
 
 
@@ -74,6 +76,21 @@ def odds_of_staying(text: str, thread: Thread, reader: Reader) -> float:
         + 1.5 * (thread.asked and not asks)
         + 4 * thread.needs_input
     )
+
+
+def reply_and_request(text: str, thread: Thread, reader: Reader) -> tuple[str, str] | None:
+    """The two halves of "yes, and also close the ticket", when an expert has asked for input."""
+    for cut in sorted(marked_cuts(text), key=lambda cut: cut.joint is Joint.AND):
+        reply, rest = text[: cut.start].strip(), text[cut.end :].strip()
+        if phrasing.asks(reply) or _DISMISSES.search(reply):
+            return None
+        bare_reply = not content_of(words_of(fold(reply)))
+        announced = cut.joint in (Joint.THEN, Joint.ALSO) or (cut.joint is Joint.AND and bare_reply)
+        if announced and phrasing.asks_at_once(rest):
+            reading = reader.read(rest)
+            if reading.best != thread.capability and reading.fit > 0.1:
+                return reply, rest
+    return None
 
 
 def _names_no_subject(reading: Reading, reader: Reader) -> bool:

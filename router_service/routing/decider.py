@@ -135,6 +135,8 @@ def _decide(request: str, thread: Thread | None, reader: Reader) -> Decision:
         return _single(request, knowledge, reading, taught, 1.0, "taught")
     focus = find_focus(request.strip(), reader, in_conversation=bool(thread and not thread.needs_input))
     text = without_quotation(focus.text, reader)
+    if thread and thread.needs_input and (both := _reply_with_request(focus, thread, reader)):
+        return _several(request, knowledge, reader.glance(text), both, focus)
     staying = conversation.odds_of_staying(text, thread, reader) if thread else 0.0
     if thread and thread.needs_input and staying > 0:
         return _single(request, knowledge, reader.read(text), thread.capability, chance(staying), "reply")
@@ -158,6 +160,15 @@ def _decide(request: str, thread: Thread | None, reader: Reader) -> Decision:
         return _declined(knowledge, reading)
     code = "clear_match" if reading.confidence >= SURE else "unsure_match"
     return _single(request, knowledge, reading, reading.best, reading.confidence, code)
+
+
+def _reply_with_request(focus: Focus, thread: Thread, reader: Reader) -> compound.Split | None:
+    if not (focus.divisible and (halves := conversation.reply_and_request(focus.text, thread, reader))):
+        return None
+    reply = Part(reader.knowledge.names[thread.capability], halves[0], RULE_CONFIDENCE)
+    rest = _decide(halves[1], None, reader)
+    later = (replace(part, after=(0, *(place + 1 for place in part.after))) for part in rest.parts)
+    return compound.Split((reply, *later), rest.unmatched) if rest.parts else None
 
 
 # For each code: the stage, where it is not the classifier's, and why the capability was chosen.

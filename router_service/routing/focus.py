@@ -18,6 +18,7 @@ QUESTION_CHARS = 60
 
 _SENTENCE_END = re.compile(rf"(?:{STOP}|:(?=\s)|：|```)+", re.IGNORECASE)
 _INTRODUCES = re.compile(r":(?=\s)|：|\n\s*\n|```")
+_JOINS = re.compile(r"(?:\b(?:and|also)|并且?|另外)\W*$", re.IGNORECASE)
 
 _Span = tuple[int, int]
 
@@ -38,7 +39,10 @@ def find_focus(text: str, reader: Reader, in_conversation: bool = False) -> Focu
     if len(text) > LONG_CHARS:
         return _focus_of_long(text, reader)
     if in_conversation and (request := from_first_request(text)) != text and _lands(request, reader):
-        return Focus(request, text.removesuffix(request).strip())
+        remarks = text.removesuffix(request).strip()
+        # What is joined by "and" and fits a card is a request too, with a verb that is not known.
+        if not (phrasing.supposes(remarks) or (_JOINS.search(remarks) and _lands(remarks, reader))):
+            return Focus(request, remarks)
     return Focus(text)
 
 

@@ -5,19 +5,20 @@ import re
 from router_service.routing.words import FILLER, fold, words_of
 
 _VERBS = """
-activate add adjust alert analyse analyze answer apply approve arrange ask assign block book break bring build buy
-calculate call cancel change check clean clear close compare compile compose compute confirm connect convert copy
-count create debug define delete deploy describe disable display download draft draw edit email enable erase
-estimate explain export extract fetch figure file fill filter find fix flip forward freeze generate get give grab
-group help identify inform install investigate invite issue let list locate lock log look lower mail make mark
-message move mute notify open order pause pay phone pick place plan play plot post prepare print proofread provide
-publish pull put query raise rate read rebook recommend refund remind remove rename renew rent reorder repeat
-replace reply report request reschedule research reserve reset restart resume retrieve review rewrite roll run save
-scan schedule search see send set share shorten show skip sort speak spell split start stop submit suggest summarise
-summarize switch sync take teach tell text track transfer translate turn tweet unlock update upgrade upload use
-verify wake write
+activate add adjust alert analyse analyze answer apply approve archive arrange ask assign block book break bring
+build buy calculate call cancel change charge check clean clear close compare compile compose compute confirm
+connect convert copy count create deactivate debug define delete deploy describe disable display download draft draw
+edit email enable erase escalate estimate explain export extract fetch figure file fill filter find fix flip forward
+freeze generate get give grab grant group help identify inform install investigate invite issue let list locate lock
+log look lower mail make mark merge message migrate move mute notify open order pause pay phone pick place plan play
+plot post prepare print proofread provide publish pull push put query raise rate read rebook reboot recommend
+redeploy refund reimburse reject release remind remove rename renew rent reorder repeat replace reply report request
+reschedule research reserve reset restart restore resume retrieve revert review revoke rewrite roll rollback rotate
+run save scan schedule search see send set share ship shorten show skip sort speak spell split start stop submit
+suggest summarise summarize suspend switch sync take teach tell terminate text track transfer translate turn tweet
+unlock update upgrade upload use verify wake wipe wire write
 """
-VERB = "(?:" + "|".join(_VERBS.split()) + ")"
+VERB = "(?:" + "|".join(_VERBS.split()) + "|back up|shut down)"
 QUESTION = (
     r"(?:what|whats|when|where|which|who|why|how"
     r"|(?:can|could|would|will|should|shall|may|must|do|does|did|is|are|am|was|were|have|has)"
@@ -27,6 +28,7 @@ WISH = r"(?:please|(?:i|we)(?:['’]?d| would| will|['’]ll)? (?:also |just |re
 _CHINESE_VERBS = (
     "查|找|搜|写|起草|草拟|拟|发|翻译|总结|概括|生成|创建|新建|添加|删除|取消|设置|设|打开|关闭|关掉|播放|放|订|预订|预约|提醒"
     "|告诉|通知|计算|算|统计|分析|列出|显示|推荐|安排|检查|整理|看看|看一下|做|画|退|调|买|叫|回复|导出|重置|撰写"
+    "|部署|回滚|备份|重启|运行"
 )
 CHINESE_REQUEST = (
     rf"(?:请|麻烦|帮|给|替我|把|我想|我要|我需要|我还[想要]|能不能|可不可以|你能|能否|{_CHINESE_VERBS})"
@@ -46,7 +48,7 @@ _QUESTION = re.compile(
 _ORDER = re.compile(rf"{VERB}\b")
 _POLITE_ORDER = re.compile(r"\b(?:can|could|would|will) (?:you|u)\b|你能|可以帮|能帮")
 _POINTS_BACK = re.compile(
-    r"(?<!\bis )(?<!\bwill )\bit\b|\bit (?:take|be \w+ed)\b|^if\b"
+    r"(?<!\bis )(?<!\bwill )\bit\b|\bit (?:take|be \w+ed)\b|^(?:if|unless)\b|^如果"
     r"|\b(?:them|they|their|its|those|these|both|there$|that|above|accordingly|same)\b"
     r"|\bthis\b(?! (?:morning|afternoon|evening|week|weekend|month|year|quarter))"
     r"|\bthe (?:results?|findings?|answers?|numbers|figures|output|summary|data|totals?|details|first|second|last)\b"
@@ -85,12 +87,22 @@ _REFINES = re.compile(
     r"\W*(?:(?:please|can you|could you) )*(?:use|keep|make sure|include|provide|explain|describe|show|list|give|sort"
     r"|round|mention|say|tell (?:him|her|them)|let (?:him|her|them))\b|请?(?:用|按|说明|告诉他|告诉她|注意)"
 )
+_BEFORE_A_NO = (
+    rf"\W*{LEAD_IN}(?:(?:please|pls|for now|make sure(?: that)?|you|但是?|不过|千万|暂时|请)[ ,]*)*"
+)
 _FORBIDS = re.compile(
-    rf"\W*{LEAD_IN}(?:please |请)?(?:(?:don'?t|do not|never(?= {VERB}\b))"
+    rf"{_BEFORE_A_NO}(?:(?:don'?t|do not|(?:must|should)(?: not|n'?t)|never(?= {VERB}\b))"
     # These are reminders, or statements with the "I" left out.
     r"(?! (?:(?:let \w+ )?forget|know|have|understand|see|get|think|remember|recogni[sz]e|like)\b)\b"
-    r"|不要(?!忘)|别(?![忘的人])|勿)"
+    r"|(?:hold off|under no circumstances)\b|不要(?!忘)|别(?![忘的人])|勿)"
 )
+_WAIVES = re.compile(
+    rf"{_BEFORE_A_NO}(?:(?:(?:there'?s |there is )?no need|(?:i |we )?(?:don'?t|do not) (?:need|have to)"
+    r"|instead of|rather than|without)\b|不用|不必|无需|不需要)"
+)
+_ONLY_IF = r"(?:only (?:do (?:it|that|so) )?(?:if|when)|unless|as long as|provided)\b|除非"
+_RESTRICTS = re.compile(_ONLY_IF)
+_SUPPOSES = re.compile(rf"(?:if|in case)\b|如果|要是|假如|{_ONLY_IF}")
 _COURTESY = re.compile(
     r"\W*(?:(?:hi|hello|hey|dear|good (?:morning|afternoon|evening))(?: \w+)?"
     r"|(?:(?:ok|okay|many|great) )?(?:thanks?|thank you|cheers|regards|best regards)"
@@ -126,6 +138,23 @@ def complains(text: str) -> bool:
 
 def forbids(text: str) -> bool:
     return bool(_FORBIDS.match(fold(text)))
+
+
+def waives(text: str) -> bool:
+    return bool(_WAIVES.match(fold(text)))
+
+
+def supposes(text: str) -> bool:
+    return bool(_SUPPOSES.match(fold(text)))
+
+
+def restricts(text: str) -> bool:
+    """Whether it is a condition that can follow its request, as "only if" can."""
+    return bool(_RESTRICTS.match(fold(text)))
+
+
+def seeks_answer(text: str) -> bool:
+    return is_question(text) or bool(_LOOKS_UP.match(fold(text)))
 
 
 def narrates(text: str) -> bool:

@@ -35,6 +35,11 @@ class Profile:
     def takes_prohibitions(self) -> bool:
         return any(phrasing.forbids(row.text) for row in self._rows)
 
+    @cached_property
+    def mostly_answers(self) -> bool:
+        """Whether its examples ask for facts, rather than for something to be done."""
+        return sum(phrasing.seeks_answer(row.text) for row in self._rows) >= len(self._rows) / 2
+
     def centre(self, request: Features) -> Floats:
         """The direction of the static vectors, of the texts in the request's script if there are any."""
         return self._centres[request.foreign > 0.5]

@@ -43,6 +43,17 @@ def test_a_clear_new_request_leaves_a_question_unanswered(office, route, text):
     assert route(office, text, ASKED) == "data"
 
 
+@pytest.mark.parametrize(
+    ("reply", "joint"), [("yes", ", and "), ("yes, go ahead", ". Also "), ("the lease and Bob", ", then ")]
+)
+def test_a_reply_and_a_new_request_both_arrive(office, reply, joint):
+    parts = office.decide_now(f"{reply}{joint}show revenue by region", ASKED).parts
+    assert [(part.capability, part.text, part.after) for part in parts] == [
+        ("writer", reply, ()),
+        ("data", "show revenue by region", (0,)),
+    ]
+
+
 def test_a_declined_turn_does_not_end_the_conversation(office, route):
     assert route(office, "yes", [*SALES, Turn("sing", "", "")]) == "data"
 
