@@ -9,6 +9,7 @@ from router_service.checks.mismatch import Mismatch
 from router_service.dispatch.task import off_loop_if_large
 from router_service.dispatch.transport import Reply
 from router_service.model.advisor import Advisor
+from router_service.model.prompts import show_answer
 from router_service.registry.snapshot import Expert
 from router_service.runs.run import Run
 from router_service.runs.steps import Outcome
@@ -53,7 +54,7 @@ async def _judge(run: Run, task: str, expert: Expert, reply: Reply, advisor: Adv
         run.leave_undone(task, f"{unjudged}: the low tier asks no language model.")
         return
     objection = await advisor.judge(
-        run, expert.card.answer_rules.judge, task, reply.text or reply.result.data
+        run, expert.card.answer_rules.judge, task, show_answer(reply.text, reply.result.data)
     )
     if objection is None:
         run.leave_undone(task, f"{unjudged}: the language model failed, or a limit kept it from being asked.")

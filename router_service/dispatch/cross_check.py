@@ -14,6 +14,7 @@ from router_service.dispatch.dispatcher import Answered, Dispatcher, Obtained
 from router_service.dispatch.picker import Picker, Search
 from router_service.dispatch.task import off_loop_if_large
 from router_service.model.advisor import Advisor
+from router_service.model.prompts import show_answer
 from router_service.runs.run import Run
 
 
@@ -59,7 +60,7 @@ async def cross_check(
     if advisor:
         with trace.use_span(span, record_exception=False, set_status_on_exception=False):
             choice = await advisor.arbitrate(
-                run, step.task, [each.reply.text or each.reply.result.data for each in answers]
+                run, step.task, [show_answer(each.reply.text, each.reply.result.data) for each in answers]
             )
         if choice is not None:
             verdict = f"the language model decided for {answers[choice].expert.card.name}"

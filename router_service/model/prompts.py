@@ -14,6 +14,7 @@ from expert_sdk.card import Card
 from expert_sdk.v1.expert_pb2 import Turn
 from expert_sdk.v1.run_pb2 import Step, StepStatus
 from expert_sdk.wire import MAX_TURNS
+from router_service.checks.normalise import unfenced
 from router_service.model.replies import NO_CAPABILITY
 
 MAX_OFFERS = 12
@@ -174,6 +175,11 @@ def show_done(steps: Sequence[Step]) -> list[dict[str, str]]:
         }
         for step in steps
     ]
+
+
+def show_answer(text: str, data: str) -> str:
+    """Never clipped: an answer that is too long is not asked about."""
+    return f"{text}\n\nData: {data}" if text and data and unfenced(text) != data else text or data
 
 
 def clip(text: str, longest: int) -> str:

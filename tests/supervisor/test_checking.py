@@ -182,3 +182,20 @@ async def test_with_no_model_a_judge_is_skipped(cluster):
     answer = await router.client.ask(REFUND)
 
     assert (answer.status, answer.tier, answer.text) == ("completed", "low", "Gladly.")
+
+
+@pytest.mark.parametrize(
+    ("reply", "shown"),
+    [
+        (Result("Sent.", data={"reply": "Go away"}), 'Sent.\n\nData: {"reply":"Go away"}'),
+        ('{"reply":"Go away"}', '{"reply":"Go away"}'),
+    ],
+)
+async def test_the_judge_sees_the_text_and_the_data_once_each(cluster, model, reply, shown):
+    model.always("judge", {"reason": "It is rude.", "passes": False})
+    billing = says(reply, "billing", answer_rules=POLITE, output_schema={"type": "object"})
+    router = await start(cluster, billing, **model.settings)
+
+    await router.client.ask(REFUND)
+
+    assert model.calls("judge")[0].material["answer"] == shown

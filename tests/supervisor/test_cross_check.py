@@ -116,3 +116,13 @@ async def test_equal_data_does_not_confirm_opposite_texts(cluster, third):
     answer = await router.client.ask(REFUND, critical=True)
 
     assert answer.status == "partial" and "unconfirmed" in answer.text
+
+
+async def test_the_model_sees_the_data_that_the_experts_differ_on(cluster, model):
+    model.script({"reason": "It is 2.", "choice": 2}, purpose="arbitrate")
+    router = await start(cluster, *panel(*(Result("See data.", data=[n]) for n in (1, 2))), **model.settings)
+
+    await router.client.ask(REFUND, critical=True)
+
+    shown = [each["text"] for each in model.calls("arbitrate")[0].material["answers"]]
+    assert shown == ["See data.\n\nData: [1]", "See data.\n\nData: [2]"]
