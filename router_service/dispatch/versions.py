@@ -29,6 +29,7 @@ class Versions:
         self._counts: defaultdict[str, defaultdict[str, Tally]] = defaultdict(lambda: defaultdict(Tally))
         self._alone_since: dict[str, float] = {}
         self._one_at_a_time = asyncio.Lock()
+        registry.with_traffic = self.with_traffic
 
     def serving(self, versions: Sequence[Expert], sticky: str) -> Sequence[Expert]:
         """Those of one expert's versions that may take a request, the preferred first."""
@@ -39,6 +40,14 @@ class Versions:
         # Each new version gets other conversations, so that the same users do not meet every bad one.
         draw = zlib.crc32(f"{name}\n{rollout.candidate}\n{sticky}".encode()) % 100
         return [by_version[version] for version in policy.serving(rollout, list(by_version), draw)]
+
+    def with_traffic(self, versions: Sequence[Expert]) -> Sequence[Expert]:
+        """Those of one expert's versions that take any requests, the trusted one first."""
+        if len(versions) == 1:
+            return versions
+        name, by_version = versions[0].card.name, {expert.card.version: expert for expert in versions}
+        rollout = policy.for_versions(name, self.rollouts.get(name), list(by_version))
+        return [by_version[version] for version in policy.serving(rollout, list(by_version), draw=99)]
 
     def record(self, expert: Expert, ok: bool, cost: float) -> None:
         if len(self._registry.snapshot.experts.get(expert.card.name, ())) > 1:
@@ -59,6 +68,7 @@ class Versions:
                 elif last and self._has_outlived(versions[0], last):
                     settle = partial(policy.settle_for_survivor, version=versions[0].card.version)
                     await self._change(last, _in_place(settle))
+            self._reroute()
 
     async def steer(self, name: str, how: Callable[[Rollout], None]) -> Rollout:
         """An operator's change."""
@@ -66,7 +76,15 @@ class Versions:
         async with self._one_at_a_time:
             if name not in self.rollouts:
                 raise NotFound(f"expert: {name} has no rollout. One starts when a second version registers.")
-            return await self._change(self.rollouts[name], _in_place(how))
+            rollout = await self._change(self.rollouts[name], _in_place(how))
+            self._reroute()
+            return rollout
+
+    def _reroute(self) -> None:
+        """Has the classifier fitted again if a version has lost its traffic, or got it back."""
+        snapshot = self._registry.snapshot
+        if any(self.with_traffic(each) != snapshot.routed[name] for name, each in snapshot.experts.items()):
+            self._registry.changed()
 
     def _review(self, live: Mapping[str, int], counts: Mapping[str, Tally], last: Rollout) -> Rollout:
         """`live` has each version's number of instances, oldest version first."""

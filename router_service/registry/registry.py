@@ -18,7 +18,7 @@ from router_service.access.identity import Identity
 from router_service.errors import Conflict, Overloaded, Refusal
 from router_service.registry.leases import Lease, LeaseTable, fingerprint_of, lease_from
 from router_service.registry.listing import Listing
-from router_service.registry.snapshot import Key, Snapshot, build_snapshot, overlap_warnings
+from router_service.registry.snapshot import Key, Snapshot, WithTraffic, build_snapshot, overlap_warnings
 from router_service.routing.fitting import Fitter
 from router_service.settings import Settings
 from router_service.store.registry import Control
@@ -40,6 +40,7 @@ class Registry:
         self.stored_cards: Mapping[Key, tuple[Listing, float]] = {}
         self.controls: Mapping[str, Control] = {}
         self.lessons: Sequence[tuple[str, str]] = ()
+        self.with_traffic: WithTraffic = lambda versions: versions  # set by whoever keeps the rollouts
         self.unsaved = asyncio.Event()
         self.tried_generation = 0  # the last that has been fitted, or has failed to be
         self._routable_generation = 0
@@ -135,7 +136,9 @@ class Registry:
     def _build(self) -> Snapshot:
         remembered = {**self.stored_cards, **self.leases.unsaved_cards}
         live, approval = self.leases.live.values(), self._settings.require_approval
-        return build_snapshot(self._decider, self._warnings, live, remembered, self.controls, approval)
+        return build_snapshot(
+            self._decider, self._warnings, live, remembered, self.controls, approval, self.with_traffic
+        )
 
     def _held_by(self, beat: HeartbeatRequest) -> Lease | None:
         lease = self.leases.live.get(beat.instance_id)

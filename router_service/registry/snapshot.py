@@ -1,7 +1,7 @@
 """The registry at one moment. Requests read it and never wait."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from expert_sdk.card import Card
@@ -32,16 +32,21 @@ class Expert:
     requires_approval: bool
 
 
+# Of one expert's versions, those that get traffic, the trusted one first.
+WithTraffic = Callable[[Sequence[Expert]], Sequence[Expert]]
+
+
 @dataclass(frozen=True, slots=True)
 class Snapshot:
     decider: Decider
     warnings: Mapping[str, Sequence[str]]  # by capability
     experts: Mapping[str, Sequence[Expert]]  # by name: its live versions, oldest first, or else its last one
+    routed: Mapping[str, Sequence[Expert]]  # of those, the ones with traffic, whose cards alone steer routing
     capabilities: Mapping[str, Sequence[str]]  # the names of each one's experts
     fallbacks: Sequence[str]
 
     def experts_of(self, capability: str) -> list[Expert]:
-        return [expert for name in self.capabilities.get(capability, ()) for expert in self.experts[name]]
+        return [expert for name in self.capabilities.get(capability, ()) for expert in self.routed[name]]
 
     def serves(self, listing: Listing) -> bool:
         return any(
@@ -49,7 +54,7 @@ class Snapshot:
         )
 
     def listings(self) -> frozenset[Listing]:
-        return frozenset(expert.listing for versions in self.experts.values() for expert in versions)
+        return frozenset(expert.listing for versions in self.routed.values() for expert in versions)
 
 
 def build_snapshot(
@@ -59,6 +64,7 @@ def build_snapshot(
     remembered: Mapping[Key, tuple[Listing, float]],
     controls: Mapping[str, Control],
     require_approval: Sequence[str],
+    with_traffic: WithTraffic,
 ) -> Snapshot:
     # A slip of case must not let a call run unapproved.
     guarded = [pattern.casefold() for pattern in require_approval]
@@ -91,8 +97,9 @@ def build_snapshot(
     capabilities: dict[str, list[str]] = {}
     for name in sorted(experts):
         capabilities.setdefault(experts[name][-1].card.capability, []).append(name)
-    fallbacks = sorted(name for name, versions in experts.items() if versions[0].card.fallback)
-    return Snapshot(decider, warnings, experts, capabilities, fallbacks)
+    routed = {name: with_traffic(versions) for name, versions in experts.items()}
+    fallbacks = sorted(name for name, versions in routed.items() if versions[0].card.fallback)
+    return Snapshot(decider, warnings, experts, routed, capabilities, fallbacks)
 
 
 def overlap_warnings(overlaps: Iterable[Overlap]) -> dict[str, list[str]]:

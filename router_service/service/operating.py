@@ -46,9 +46,7 @@ class Operating:
     async def experts(self) -> list[pb.Expert]:
         """Whoever polls for an expert may ask as soon as it is listed, so this waits for its card to be learned."""
         snapshot = self._registry.snapshot
-        with suppress(NotFitted, TimeoutError):
-            async with asyncio.timeout(_LEARNING_SECONDS):
-                await self._registry.routable()
+        await self._let_routing_learn()
         everyone = (expert for versions in snapshot.experts.values() for expert in versions)
         return [self._describe(expert) for expert in sorted(everyone, key=lambda expert: expert.key)]
 
@@ -118,7 +116,14 @@ class Operating:
             else:
                 policy.hold(rollout, request.percent, f"Set by {operator.name}.")
 
-        return await self._versions.steer(request.expert, change)
+        rollout = await self._versions.steer(request.expert, change)
+        await self._let_routing_learn()
+        return rollout
+
+    async def _let_routing_learn(self) -> None:
+        with suppress(NotFitted, TimeoutError):
+            async with asyncio.timeout(_LEARNING_SECONDS):
+                await self._registry.routable()
 
     async def _take_effect(self) -> None:
         await self._sharing.sync()

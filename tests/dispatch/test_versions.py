@@ -164,3 +164,40 @@ async def test_a_rolling_update_has_no_gap_on_either_replica(cluster):
     assert not here.not_completed + there.not_completed
     assert {answer.steps[0].version for answer in there[-10:]} == {"2"}
     await eventually(is_promoted)
+
+
+async def capabilities_for(router, text):
+    return [step.capability for step in (await router.client.ask(text)).steps]
+
+
+@pytest.mark.parametrize(("greedy", "change"), [("2", "roll_back"), ("1", "promote")])
+async def test_a_version_with_no_traffic_has_no_say_in_routing_on_any_replica(cluster, greedy, change):
+    first, second, rain = await cluster.router(), await cluster.router(), "Will it rain in Rome?"
+    await cluster.serve(first, card(echo, "weather"))
+    for version in "12":
+        keywords = ["rain"] if version == greedy else []
+        await cluster.serve(first, card(echo, "billing", version=version, keywords=keywords))
+    await knows_both(second)
+    assert await capabilities_for(second, rain) == ["billing"]
+
+    async def second_agrees():
+        return await capabilities_for(second, rain) == ["weather"]
+
+    await steer(first, **{change: True})
+
+    assert await capabilities_for(first, rain) == ["weather"]
+    assert await capabilities_for(await cluster.router(), rain) == ["weather"]
+    await eventually(second_agrees)
+    await steer(first, percent=50)
+    assert await capabilities_for(first, rain) == ["billing"]
+
+
+async def test_a_new_version_becomes_the_fallback_when_it_is_promoted(cluster):
+    router = await cluster.router()
+    await cluster.serve(router, billing("1"))
+    await cluster.serve(router, card(echo, "billing", version="2", fallback=True))
+    assert (await router.client.ask("Zorblax the quux")).status == "out_of_scope"
+
+    await steer(router, promote=True)
+
+    assert [step.version for step in (await router.client.ask("Zorblax the quux")).steps] == ["2"]
