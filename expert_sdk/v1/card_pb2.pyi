@@ -110,7 +110,9 @@ Global___Card: _TypeAlias = Card  # noqa: Y015
 
 @_typing.final
 class AnswerRules(_message.Message):
-    """Checks on the content of an expert's text. Phrases are matched without regard to case."""
+    """Checks on the content of an expert's text, or of its data when it has no text. Phrases are matched without
+    regard to case.
+    """
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -131,7 +133,7 @@ class AnswerRules(_message.Message):
 
     @_builtins.property
     def must_not_contain(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """Phrases that must not appear. Limited like must_contain."""
+        """Phrases that must not appear in the text, data, summary, question or needs. Limited like must_contain."""
 
     def __init__(
         self,

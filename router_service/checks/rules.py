@@ -1,13 +1,17 @@
 """The content rules that a card declares."""
 
 import unicodedata
+from collections.abc import Sequence
 
 from expert_sdk.card import AnswerRules
 from router_service.checks.mismatch import Mismatch
 
 
-def check_rules(rules: AnswerRules, text: str) -> None:
-    """Raises a Mismatch that lists every broken rule. `rules.judge` needs a model, and is not checked."""
+def check_rules(rules: AnswerRules, text: str, beside: Sequence[str] = ()) -> None:
+    """Raises a Mismatch that lists every broken rule. `rules.judge` needs a model, and is not checked.
+
+    Only `must_not_contain` reads what is sent `beside` the text.
+    """
     broken: dict[str, str] = {}
     if len(text) < rules.min_chars:
         broken["min_chars"] = f"It has {len(text):,} characters and needs at least {rules.min_chars:,}."
@@ -17,6 +21,8 @@ def check_rules(rules: AnswerRules, text: str) -> None:
         folded = _fold(text)
         if absent := [phrase for phrase in rules.must_contain if _fold(phrase) not in folded]:
             broken["must_contain"] = f"It must contain {_listed(absent)}."
+        if rules.must_not_contain:
+            folded = "\0".join([folded, *map(_fold, beside)])
         if present := [phrase for phrase in rules.must_not_contain if _fold(phrase) in folded]:
             broken["must_not_contain"] = f"It must not contain {_listed(present)}."
     if broken:

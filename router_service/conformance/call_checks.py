@@ -78,7 +78,9 @@ class CallChecks:
                 sample.listing.output_schema,
                 sample.listing.card.answer_rules,
             )
-            declared += bool(schema or rules) and not reply.result.needs_input
+            declared += bool(
+                rules and rules.must_not_contain if reply.result.needs_input else schema or rules
+            )
             try:
                 conform_answer(reply.text, reply.result, schema, rules)
             except Mismatch as mismatch:

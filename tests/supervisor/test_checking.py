@@ -3,7 +3,7 @@ import socket
 import grpc
 import pytest
 
-from expert_sdk import AnswerRules, Result
+from expert_sdk import AnswerRules, Need, Result
 from expert_sdk.v1.card_pb2 import Card
 from expert_sdk.v1.registry_pb2 import HeartbeatRequest
 from tests.supervisor.scenes import REFUND, Script, events_of, says, start, tried
@@ -134,6 +134,38 @@ async def test_an_answer_that_breaks_a_rule_is_sent_back(cluster):
 
     assert answer.text == "Your refund is on its way."
     assert '"refund"' in billing.tasks[1].correction and '"guarantee"' in billing.tasks[1].correction
+
+
+@pytest.mark.parametrize(
+    ("reply", "schema"),
+    [
+        ({"note": "the password is x"}, ""),
+        (Result("Fine.", data=["password"]), ""),
+        ('{"note": "pass\\u0077ord"}', {"type": "object"}),
+        (Result("The password is x.", needs_input="Go on?"), ""),
+        (Result(needs_input="Is the password x?"), ""),
+        (Result("Fine.", summary="The password is x."), ""),
+        (Result("Fine.", needs=[Need("Use the password x", "nobody")]), ""),
+    ],
+    ids=["data", "data beside text", "escaped", "text beside a question", "question", "summary", "need"],
+)
+async def test_a_forbidden_phrase_reaches_the_caller_by_no_way(cluster, reply, schema):
+    rules = AnswerRules(must_not_contain=["password"])
+    router = await start(cluster, says(reply, "billing", answer_rules=rules, output_schema=schema))
+
+    answer = await router.client.ask(REFUND)
+
+    assert tried(answer) == [("billing", "invalid_answer")] and "password" not in repr(answer)
+
+
+async def test_the_rules_read_the_data_of_an_answer_with_no_text(cluster):
+    billing = Script({"note": 'Regards, "Ann"'}, {"note": "Bye"}, Result("Bye", data=['Regards, "Ann"']))
+    rules = AnswerRules(must_contain=['Regards, "Ann"'], min_chars=3)
+    router = await start(cluster, billing.card("billing", answer_rules=rules))
+
+    answers = [await router.client.ask(REFUND) for _ in range(3)]
+
+    assert [answer.status for answer in answers] == ["completed", "failed", "failed"]
 
 
 async def test_the_judge_sends_an_answer_back_with_its_reason(cluster, model):
