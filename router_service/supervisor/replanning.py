@@ -14,6 +14,10 @@ from router_service.supervisor.local_plan import CALLER_PLAN, NOBODY_OFFERS, fal
 
 _BACKTRACK = "backtrack"
 _MAX_NEED_CHARS = 16_000
+# Marks count inside a word, where they tell 1.5 from 15. Chinese sets no space after its own.
+_OPENING_MARKS = "\"'`“‘«¿¡#"
+_CLOSING_MARKS = "\"'`”’».,;:!?…—"
+_WIDE_MARKS = str.maketrans(dict.fromkeys("。，、；：！？", " "))
 
 
 async def follow_hints(run: Run, asker: Step, needs: Sequence[Need], snapshot: Snapshot) -> None:
@@ -38,9 +42,14 @@ async def follow_hints(run: Run, asker: Step, needs: Sequence[Need], snapshot: S
 
 def twin_of(run: Run, capability: str, task: str) -> Step | None:
     """No expert gets the same task twice."""
-    words = task.casefold().split()
+    words = _words(task)
     same_capability = (step for step in run.steps if step.capability == capability)
-    return next((step for step in same_capability if step.task.casefold().split() == words), None)
+    return next((step for step in same_capability if _words(step.task) == words), None)
+
+
+def _words(task: str) -> list[str]:
+    words = task.casefold().translate(_WIDE_MARKS).split()
+    return [bare for word in words if (bare := word.lstrip(_OPENING_MARKS).rstrip(_CLOSING_MARKS))]
 
 
 def backtrack(run: Run, step: Step, snapshot: Snapshot) -> None:

@@ -1,5 +1,7 @@
 import asyncio
 
+import pytest
+
 from expert_sdk import Declined, Need, Result
 from tests.supervisor.scenes import (
     AMBIGUOUS,
@@ -101,6 +103,28 @@ async def test_work_that_two_experts_need_is_done_once(cluster):
     answer = await router.client.ask("Do both", plan=[step("a", "billing"), step("b", "billing")])
 
     assert (answer.status, len(weather.tasks)) == ("completed", 1)
+
+
+@pytest.mark.parametrize(
+    ("planned", "needed", "payments"),
+    [
+        ("Pay invoice 5.", "Pay invoice 5", 1),
+        ('Now, pay "invoice #5"!', "now pay invoice 5", 1),
+        ("请支付发票5。", "请支付发票5", 1),
+        ("Pay 1.5", "Pay 15", 2),
+        ("Pay .5", "Pay 5", 2),
+        ("Pay -5", "Pay 5", 2),
+    ],
+)
+async def test_punctuation_makes_another_task_only_in_a_figure(cluster, planned, needed, payments):
+    billing = Script("paid")
+    router = await start(cluster, says(needs([needed, "billing"]), "writer"), billing.card("billing"))
+
+    answer = await router.client.ask(
+        "Do both", plan=[step("a", "writer"), step("b", "billing", task=planned)]
+    )
+
+    assert (answer.status, len(billing.tasks)) == ("completed", payments)
 
 
 async def test_endless_hints_stop_at_the_budget_with_what_was_found(cluster):
