@@ -19,6 +19,7 @@ from router_service.dispatch.retry import MAX_ATTEMPTS, MAX_RETRIES, RetryBudget
 from router_service.dispatch.setbacks import Unanswered, worse
 from router_service.dispatch.task import as_approved, chars_to_cut, off_loop_if_large, task_for
 from router_service.dispatch.transport import Reply
+from router_service.dispatch.versions import Versions
 from router_service.errors import StoreDown
 from router_service.registry.snapshot import Expert
 from router_service.runs.approvals import approved_calls, digest_of
@@ -47,8 +48,9 @@ Obtained = Answered | Held | Unanswered
 
 
 class Dispatcher:
-    def __init__(self, picker: Picker, attempts: Attempts, queues: Queues) -> None:
+    def __init__(self, picker: Picker, versions: Versions, attempts: Attempts, queues: Queues) -> None:
         self.picker = picker
+        self._versions = versions
         self._attempts = attempts
         self._queues = queues
 
@@ -89,6 +91,7 @@ class Dispatcher:
                     inputs[expert] = await off_loop_if_large(len(data), partial(schema.conform, data))
                 except Mismatch as mismatch:
                     search.passed_over.add(expert.key)
+                    self._note_refusal(run, expert)
                     setback = worse(setback, setbacks.bad_data(expert, mismatch))
                 continue  # Pick again, as the instance may have filled meanwhile.
             task.expert, task.version = expert.key
@@ -103,6 +106,8 @@ class Dispatcher:
             if reply.outcome is Outcome.OK:
                 return Answered(expert, reply)
             search.rule_out(pick, reply.outcome)
+            if reply.outcome in (Outcome.REFUSED_INPUT, Outcome.DECLINED):
+                self._note_refusal(run, expert)
             if not may_repeat(reply.outcome, expert.idempotent):
                 return setbacks.of_reply(run, expert, reply)
             setback = worse(setback, setbacks.of_reply(run, expert, reply))
@@ -139,6 +144,11 @@ class Dispatcher:
                 return setbacks.no_room(pick.expert)
             waited = True
         return setbacks.OUT_OF_TIME
+
+    def _note_refusal(self, run: Run, expert: Expert) -> None:
+        """At the cost of a usual call, or the version that refuses less would look dearer."""
+        cost = self.picker.tracks[expert.key].recent_cost or self.picker.price(expert)
+        self._versions.record_refusal(expert, run, cost)
 
     def _patience(self, run: Run, step: Step, pick: Pick, search: Search) -> float | None:
         """A silent expert is left only if that is safe and another could take over: a target is no kill switch."""

@@ -127,8 +127,7 @@ class Picker:
         for name in self.names(step):
             versions = experts.get(name)
             if versions and run.caller.may_use(versions[-1].card.capability):
-                sticky = f"{run.caller.name}\n{run.request.conversation or run.id}"
-                yield self._versions.serving(versions, sticky)
+                yield self._versions.serving(versions, run)
 
     def live(self, run: Run, step: Step) -> list[Expert]:
         return [

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 import zlib
-from collections import defaultdict
+from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
@@ -12,12 +12,15 @@ from expert_sdk.v1.admin_pb2 import Rollout, Tally
 from router_service.dispatch import rollout as policy
 from router_service.errors import NotFound
 from router_service.registry.registry import Registry
-from router_service.registry.snapshot import Expert
+from router_service.registry.snapshot import Expert, Key
+from router_service.runs.run import Run
 from router_service.settings import Settings
 from router_service.store import rollouts as stored
 from router_service.store.database import Database
 
 log = logging.getLogger(__name__)
+
+_REFUSALS_REMEMBERED = 10_000
 
 
 class Versions:
@@ -27,31 +30,40 @@ class Versions:
         self._database = database
         self._settings = settings
         self._counts: defaultdict[str, defaultdict[str, Tally]] = defaultdict(lambda: defaultdict(Tally))
+        self._refusals: OrderedDict[tuple[Key, str], None] = OrderedDict()
         self._alone_since: dict[str, float] = {}
         self._one_at_a_time = asyncio.Lock()
-        registry.with_traffic = self.with_traffic
+        registry.with_traffic = self.serving
 
-    def serving(self, versions: Sequence[Expert], sticky: str) -> Sequence[Expert]:
-        """Those of one expert's versions that may take a request, the preferred first."""
+    def serving(self, versions: Sequence[Expert], run: Run | None = None) -> Sequence[Expert]:
+        """Those of one expert's versions that get traffic: first the run's own, or else the trusted one."""
         if len(versions) == 1:
             return versions
         name, by_version = versions[0].card.name, {expert.card.version: expert for expert in versions}
         rollout = policy.for_versions(name, self.rollouts.get(name), list(by_version))
         # Each new version gets other conversations, so that the same users do not meet every bad one.
-        draw = zlib.crc32(f"{name}\n{rollout.candidate}\n{sticky}".encode()) % 100
+        draw = zlib.crc32(f"{name}\n{rollout.candidate}\n{_sticky(run)}".encode()) % 100 if run else 99
         return [by_version[version] for version in policy.serving(rollout, list(by_version), draw)]
-
-    def with_traffic(self, versions: Sequence[Expert]) -> Sequence[Expert]:
-        """Those of one expert's versions that take any requests, the trusted one first."""
-        if len(versions) == 1:
-            return versions
-        name, by_version = versions[0].card.name, {expert.card.version: expert for expert in versions}
-        rollout = policy.for_versions(name, self.rollouts.get(name), list(by_version))
-        return [by_version[version] for version in policy.serving(rollout, list(by_version), draw=99)]
 
     def record(self, expert: Expert, ok: bool, cost: float) -> None:
         if len(self._registry.snapshot.experts.get(expert.card.name, ())) > 1:
             policy.add_call(self._counts[expert.card.name][expert.card.version], ok, cost)
+
+    def record_refusal(self, expert: Expert, run: Run, cost: float) -> None:
+        """Counts once a conversation, and only for the version that it drew.
+
+        Input that any version would refuse then falls on each by its share, however often it is sent or passed on.
+        """
+        versions = self._registry.snapshot.experts.get(expert.card.name, ())
+        if len(versions) < 2 or self.serving(versions, run)[0].key != expert.key:
+            return
+        refusal = (expert.key, _sticky(run))
+        if refusal not in self._refusals:
+            self.record(expert, ok=False, cost=cost)
+        self._refusals[refusal] = None
+        self._refusals.move_to_end(refusal)
+        if len(self._refusals) > _REFUSALS_REMEMBERED:
+            self._refusals.popitem(last=False)
 
     async def sync(self) -> None:
         async with self._one_at_a_time:
@@ -83,7 +95,7 @@ class Versions:
     def _reroute(self) -> None:
         """Has the classifier fitted again if a version has lost its traffic, or got it back."""
         snapshot = self._registry.snapshot
-        if any(self.with_traffic(each) != snapshot.routed[name] for name, each in snapshot.experts.items()):
+        if any(self.serving(each) != snapshot.routed[name] for name, each in snapshot.experts.items()):
             self._registry.changed()
 
     def _review(self, live: Mapping[str, int], counts: Mapping[str, Tally], last: Rollout) -> Rollout:
@@ -117,6 +129,10 @@ class Versions:
             level = logging.WARNING if after.state == policy.ROLLED_BACK else logging.INFO
             log.log(level, after.reason, extra={"fields": fields})
         return after
+
+
+def _sticky(run: Run) -> str:
+    return f"{run.caller.name}\n{run.request.conversation or run.id}"
 
 
 def _in_place(how: Callable[[Rollout], None]) -> Callable[[Rollout], Rollout]:

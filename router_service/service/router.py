@@ -88,7 +88,7 @@ class Router:
 
         advisor = _advisor(settings, tracer)
         attempts = Attempts(self.picker, self._versions, self.instances, self.queues, advisor)
-        performer = Performer(Dispatcher(self.picker, attempts, self.queues), advisor)
+        performer = Performer(Dispatcher(self.picker, self._versions, attempts, self.queues), advisor)
         scheduler = Scheduler(performer, self.registry, database)
         supervisor = Supervisor(
             scheduler, Consultant(advisor, self.registry, self.picker) if advisor else None, checkpoints

@@ -5,7 +5,7 @@ import asyncio
 import grpc
 import pytest
 
-from expert_sdk import Result
+from expert_sdk import BadInput, Declined, Result
 from expert_sdk.v1.admin_pb2 import ListRolloutsRequest, UpdateRolloutRequest
 from router_service.dispatch import rollout as policy
 from tests.support.cluster import card, echo
@@ -201,3 +201,54 @@ async def test_a_new_version_becomes_the_fallback_when_it_is_promoted(cluster):
     await steer(router, promote=True)
 
     assert [step.version for step in (await router.client.ask("Zorblax the quux")).steps] == ["2"]
+
+
+def refusing(error, word=""):
+    async def work(task):
+        if word in task.text:
+            raise error("No.")
+        return "Done."
+
+    return work
+
+
+@pytest.mark.parametrize(
+    "new",
+    [
+        billing("2", refusing(BadInput)),
+        billing("2", refusing(Declined)),
+        card(echo, "billing", version="2", input_schema={"type": "object", "required": ["id"]}),
+    ],
+    ids=["bad input", "declined", "schema"],
+)
+async def test_a_version_that_refuses_what_the_old_one_takes_is_rolled_back(cluster, new):
+    router = await cluster.router()
+    await cluster.serve(router, billing("1"))
+    await cluster.serve(router, new)
+    await steer(router, percent=50)
+
+    await versions(router, 100)
+
+    assert (await shown(router)).state == "rolled_back"
+
+
+@pytest.mark.parametrize("error", [BadInput, Declined])
+async def test_input_that_both_versions_refuse_is_held_against_neither(cluster, error):
+    router = await cluster.router()
+    for version in "12":
+        await cluster.serve(router, billing(version, refusing(error, "junk")))
+
+    async def ask(text, talk):
+        return await router.client.ask(text, expert="billing", conversation=f"talk-{talk}")
+
+    good = await asyncio.gather(*(ask(REFUND, talk) for talk in range(60)))
+    on_trial = [answer.steps[0].version for answer in good].index("2")
+    for _ in range(30):
+        await ask("junk", on_trial)
+    await asyncio.gather(*(ask("junk", talk) for talk in range(60)))
+
+    rollout = await shown(router)
+    assert rollout.state == "rolling"
+    for tally in (rollout.stable_tally, rollout.candidate_tally):
+        assert tally.calls == 2 * tally.failures > 0
+    assert not any(track.breaker.tripped for track in router.parts.picker.tracks.values())
