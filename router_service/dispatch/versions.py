@@ -37,7 +37,7 @@ class Versions:
 
     def serving(self, versions: Sequence[Expert], run: Run | None = None) -> Sequence[Expert]:
         """Those of one expert's versions that get traffic: first the run's own, or else the trusted one."""
-        if len(versions) == 1:
+        if len(versions) < 2:
             return versions
         name, by_version = versions[0].card.name, {expert.card.version: expert for expert in versions}
         rollout = policy.for_versions(name, self.rollouts.get(name), list(by_version))

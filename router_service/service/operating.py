@@ -5,6 +5,7 @@ import hashlib
 import logging
 from collections.abc import Sequence
 from contextlib import suppress
+from copy import deepcopy
 
 from expert_sdk.card import MAX_EXAMPLE_CHARS
 from expert_sdk.v1 import admin_pb2 as pb
@@ -99,7 +100,7 @@ class Operating:
 
     async def rollouts(self) -> list[pb.Rollout]:
         await self._versions.sync()
-        return [rollout for _, rollout in sorted(self._versions.rollouts.items())]
+        return [self._as_served(rollout) for _, rollout in sorted(self._versions.rollouts.items())]
 
     async def update_rollout(self, request: pb.UpdateRolloutRequest, operator: Identity) -> pb.Rollout:
         check_id("expert", request.expert, required=True)
@@ -118,7 +119,22 @@ class Operating:
 
         rollout = await self._versions.steer(request.expert, change)
         await self._let_routing_learn()
-        return rollout
+        return self._as_served(rollout)
+
+    def _as_served(self, rollout: pb.Rollout) -> pb.Rollout:
+        """A copy whose reason says who serves, if a version that has a share has no instance to take it."""
+        versions = self._versions.serving(self._registry.snapshot.experts.get(rollout.expert, ()))
+        serving = [expert.card.version for expert in versions if expert.leases]
+        shares = {rollout.stable: 100 - rollout.percent, rollout.candidate: rollout.percent}
+        absent = [version for version, share in shares.items() if share and version not in serving]
+        shown = deepcopy(rollout)
+        if not serving:
+            shown.reason += " No version has an instance."
+        elif absent:
+            shown.reason += (
+                f" Version {absent[0]} has no instance, so version {serving[0]} serves every request."
+            )
+        return shown
 
     async def _let_routing_learn(self) -> None:
         with suppress(NotFitted, TimeoutError):

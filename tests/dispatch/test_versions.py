@@ -252,3 +252,22 @@ async def test_input_that_both_versions_refuse_is_held_against_neither(cluster, 
     for tally in (rollout.stable_tally, rollout.candidate_tally):
         assert tally.calls == 2 * tally.failures > 0
     assert not any(track.breaker.tripped for track in router.parts.picker.tracks.values())
+
+
+@pytest.mark.parametrize(("change", "gone", "left"), [("roll_back", "1", "2"), ("promote", "2", "1")])
+async def test_a_rollout_says_who_serves_when_the_chosen_version_has_no_instance(cluster, change, gone, left):
+    router = await cluster.router()
+    servers = {version: await cluster.serve(router, billing(version)) for version in "12"}
+    assert "no instance" not in (await steer(router, **{change: True})).reason
+    await servers[gone].stop()
+    await eventually(lambda: len(router.parts.registry.snapshot.experts["billing"]) == 1)
+
+    for rollout in (await steer(router, **{change: True}), await shown(router)):
+        assert rollout.reason.endswith(
+            f"by local. Version {gone} has no instance, so version {left} serves every request."
+        )
+    assert set(await versions(router, 5)) == {left}
+
+    await servers[left].stop()
+    await eventually(lambda: not router.parts.registry.snapshot.experts["billing"][0].leases)
+    assert (await shown(router)).reason.endswith("by local. No version has an instance.")
