@@ -18,6 +18,7 @@ _TERM = re.compile(
 )
 _VERSION = re.compile(r"\d{1,2}\.[1-9]0")
 _ONE = re.compile(r"\bone\b", re.IGNORECASE)
+_NAME = re.compile(r"[\w@]+(?:[.+-][\w@]+)*|[.!?]")
 _UNITS = ("usd", "eur", "gbp", "%")
 _SCALES = {"thousand": 3, "million": 6, "billion": 9}
 _SMALL_NUMBERS = "zero one two three four five six seven eight nine ten eleven twelve"
@@ -65,6 +66,24 @@ def figures(text: str) -> set[str]:
         for term, unit in pairwise([*terms(_ONE.sub("", text)), ""])
         if term.removeprefix("-")[:1].isdecimal()
     }
+
+
+def name_other_things(first: str, second: str) -> bool:
+    """Whether each text has a number that the other lacks, or each a name.
+
+    A detail that only one has may be a fuller way to say the same.
+    """
+    one, other = set(terms(first)), set(terms(second))
+    if all(any(term.removeprefix("-")[:1].isdecimal() for term in own) for own in (one - other, other - one)):
+        return True
+    return not other.issuperset(_names(first)) and not one.issuperset(_names(second))
+
+
+def _names(text: str) -> list[str]:
+    """The terms of mail addresses, and of words with a capital that open no sentence."""
+    words = pairwise([".", *_NAME.findall(text)])
+    names = (word for before, word in words if "@" in word or (word[0].isupper() and before not in ".!?"))
+    return terms(" ".join(name for name in names if name != "I"))
 
 
 def _figure(match: re.Match[str]) -> str:

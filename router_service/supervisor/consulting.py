@@ -3,6 +3,7 @@
 import asyncio
 
 from expert_sdk.v1 import run_pb2 as pb
+from router_service.checks.wording import name_other_things
 from router_service.dispatch.picker import Picker
 from router_service.model.advisor import Advisor, Offer
 from router_service.registry.registry import Registry
@@ -94,16 +95,33 @@ class Consultant:
                 step.route_reason, step.route_detail = FALLBACK, local_plan.NO_CAPABILITY_FITS
             if not step.capability or undone.intersection(step.after):
                 undone.add(step.id)
-                why = "It needs work that no expert does." if step.capability else local_plan.NOBODY_OFFERS
+                why = "It needs work that was not done." if step.capability else local_plan.NOBODY_OFFERS
                 run.leave_undone(step.task, why)
             elif twin := _repeated(run, step, round):
                 stand_ins[step.id] = twin.id
                 run.leave_undone(
                     step.task, "The planner chose it again, and no expert gets the same task twice."
                 )
+            elif round and self._may_redo_work(run, step):
+                undone.add(step.id)
+                why = (
+                    f"The planner added it, but it may repeat what {step.capability} did, which is not safe."
+                )
+                run.leave_undone(step.task, why)
             else:
                 step.round = round
                 run.adopt(step)
+
+    def _may_redo_work(self, run: Run, step: pb.Step) -> bool:
+        """A model rewords freely, so other words are no proof of other work."""
+        if all(expert.card.idempotent for expert in self._registry.snapshot.experts_of(step.capability)):
+            return False
+        return any(
+            done.capability == step.capability
+            and done.status == pb.STEP_STATUS_COMPLETED
+            and not name_other_things(done.task, step.task)
+            for done in run.steps
+        )
 
     async def _offers(self, run: Run) -> list[Offer]:
         snapshot = self._registry.snapshot

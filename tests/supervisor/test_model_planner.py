@@ -171,7 +171,7 @@ async def test_a_planner_that_keeps_choosing_one_expert_stops_at_the_budget_and_
     count = itertools.count()
     model.script(plan(step("a", "weather", "Look outside")), purpose="plan")
     model.always("missing", lambda _: plan(step("new", "weather", f"Look again {next(count)}")))
-    router = await planned()
+    router = await planned(card(echo, "weather", idempotent=True))
 
     answer = await router.client.ask(CHAIN, tier="high")
 
@@ -189,6 +189,32 @@ async def test_a_planner_that_repeats_a_task_does_not_get_it_done_twice(planned,
 
     assert (len(weather.tasks), len(model.calls("missing"))) == (1, 1) and "sunny" in answer.text
     assert answer.status == "partial" and "no expert gets the same task twice" in answer.undone[0]
+
+
+@pytest.mark.parametrize(
+    ("done", "added", "is_run"),
+    [
+        ("Refund invoice 4", "Issue the refund for invoice 4", False),
+        ("Refund invoice 4", "Refund the $20 of invoice 4 to Ann", False),
+        ("Refund the last invoice", "Refund invoice 4", False),
+        ("Refund invoice 4", "Give the money back", False),
+        ("Refund $1,200", "Send back 1200", False),
+        ("Refund invoice 4", "Refund invoice 5", True),
+        ("Refund 20 to Ann", "Refund 20 to Bo", True),
+    ],
+)
+async def test_a_review_calls_again_what_is_not_idempotent_only_for_other_things(
+    planned, model, done, added, is_run
+):
+    model.script(plan(step("a", "billing", done), step("b", "weather", "Look")), purpose="plan")
+    model.script(plan(step("c", "billing", added), step("d", "writer", "Confirm", ["c"])), purpose="missing")
+    billing = Script("Refunded.")
+    router = await planned(billing.card("billing"))
+
+    answer = await router.client.ask(CHAIN, tier="high")
+
+    assert [task.text for task in billing.tasks] == ([done, added] if is_run else [done])
+    assert [sentence.split('"')[1] for sentence in answer.undone] == ([] if is_run else [added, "Confirm"])
 
 
 async def test_the_same_words_on_other_findings_are_other_work(planned, model):
