@@ -28,6 +28,8 @@ from router_service.runs.steps import NEVER_STARTED, Outcome
 
 # Room for what an attempt adds to a task: the expert's name, a correction, a schema's defaults.
 _TASK_HEADROOM_BYTES = 64 * 1024
+# Doubled for each attempt so far, which makes MAX_ATTEMPTS last out the longest target.
+_PAUSE_SECONDS = 0.01
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,10 +75,13 @@ class Dispatcher:
         setback: Unanswered | None = None
         left_waiting: Pick | None = None
         inputs: dict[Expert, str] = {}
-        attempts = 0
+        attempts, began = 0, time.monotonic()
         while attempts < MAX_ATTEMPTS:
-            pick = await self._next(run, step, search)
+            pick = await self._next(run, step, search, began)
             if not isinstance(pick, Pick):
+                if search.full and await self._pause(run, search.full[0].expert, attempts, began):
+                    search.readmit_full()
+                    continue
                 if not left_waiting:
                     setback = worse(setback, pick) if pick else setback
                     break
@@ -106,6 +111,8 @@ class Dispatcher:
             if reply.outcome is Outcome.OK:
                 return Answered(expert, reply)
             search.rule_out(pick, reply.outcome)
+            if reply.outcome is not Outcome.BUSY:
+                began = time.monotonic()
             if reply.outcome in (Outcome.REFUSED_INPUT, Outcome.DECLINED):
                 self._note_refusal(run, expert)
             if not may_repeat(reply.outcome, expert.idempotent):
@@ -121,9 +128,9 @@ class Dispatcher:
                 left_waiting = pick if broken_off else left_waiting
         return setback or setbacks.nobody_left(run, step, self.picker)
 
-    async def _next(self, run: Run, step: Step, search: Search) -> Pick | Unanswered | None:
+    async def _next(self, run: Run, step: Step, search: Search, began: float) -> Pick | Unanswered | None:
         """A pick with room, which must be used before the next wait. None when no expert is left."""
-        began, waited = time.monotonic(), False
+        waited = False
         while run.time_left() > 0:
             experts = self.picker.usable(run, step, search)
             if not experts:
@@ -144,6 +151,13 @@ class Dispatcher:
                 return setbacks.no_room(pick.expert)
             waited = True
         return setbacks.OUT_OF_TIME
+
+    async def _pause(self, run: Run, expert: Expert, attempts: int, began: float) -> bool:
+        """Waits to try a full expert again, within the same time as a wait in its queue. False if it may not."""
+        seconds = min(
+            _PAUSE_SECONDS * 2**attempts, began + TARGET_SECONDS[run.answer.tier] - time.monotonic()
+        )
+        return 0 < seconds < run.time_left() and await self._queues.pause(expert, seconds)
 
     def _note_refusal(self, run: Run, expert: Expert) -> None:
         """At the cost of a usual call, or the version that refuses less would look dearer."""

@@ -32,6 +32,7 @@ class Search:
 
     passed_over: set[Key] = field(default_factory=set)
     dead_ends: set[tuple[str, Key]] = field(default_factory=set)  # an instance's id, and for which expert
+    full: tuple[Pick, ...] = ()  # the dead ends that were busy, and whose cards have a max_concurrency
     failures: int = 0  # attempts that started the work and failed
     failed: Pick | None = None  # the last of them
     rivals: dict[str, "Search"] | None = None  # shared in a cross-check: which opinion has used each expert
@@ -48,6 +49,8 @@ class Search:
         """The first retry may stay with its expert. The second may not."""
         if outcome in (Outcome.UNREACHABLE, Outcome.BUSY, Outcome.TIMEOUT):
             self.dead_ends.add(_place(pick))
+        if outcome is Outcome.BUSY and pick.expert.card.max_concurrency:
+            self.full += (pick,)
         if started := outcome not in NEVER_STARTED:
             self.failed = pick
             self.failures += 1
@@ -58,10 +61,16 @@ class Search:
         self.passed_over.discard(pick.expert.key)
         self.dead_ends.discard(_place(pick))
 
+    def readmit_full(self) -> None:
+        self.dead_ends.difference_update(map(_place, self.full))
+        self.full = ()
+
     def after(self, pick: Pick, outcome: Outcome) -> "Search":
         """What would be ruled out if this were to happen."""
         others = self.rivals and {name: user for name, user in self.rivals.items() if user is not self}
-        then = Search(set(self.passed_over), set(self.dead_ends), self.failures, self.failed, others)
+        then = Search(
+            set(self.passed_over), set(self.dead_ends), self.full, self.failures, self.failed, others
+        )
         then.rule_out(pick, outcome)
         return then
 

@@ -1,6 +1,7 @@
 """Short queues in front of experts that are at their max_concurrency."""
 
 import asyncio
+from collections import Counter
 from functools import partial
 
 from router_service.access.line import Line
@@ -18,10 +19,11 @@ class Queues:
     def __init__(self) -> None:
         self._lines: dict[Key, Line] = {}
         self._passing: dict[Key, asyncio.Handle] = {}
+        self._pausing: Counter[Key] = Counter()
 
     @property
     def waiting(self) -> int:
-        return sum(map(len, self._lines.values()))
+        return sum(map(len, self._lines.values())) + self._pausing.total()
 
     async def wait(self, expert: Expert, seconds: float, again: bool) -> bool:
         """False if the queue is full or the time ran out. One that waits `again` keeps its place at the front."""
@@ -31,7 +33,7 @@ class Queues:
         line = self._lines[key]
         if again:
             self._stop_passing(key)
-        elif len(line) >= max(SHORTEST, expert.card.max_concurrency * len(expert.leases)):
+        elif len(line) >= _places(expert):
             return False
         try:
             woken = await line.wait(seconds, at_front=again)
@@ -41,6 +43,20 @@ class Queues:
         if woken and line and key not in self._passing:
             self._passing[key] = asyncio.get_running_loop().call_soon(self._pass_on, expert)
         return woken
+
+    async def pause(self, expert: Expert, seconds: float) -> bool:
+        """For room that other replicas have taken, whose return nothing here announces. False if too many wait."""
+        key = expert.key
+        if self._pausing[key] >= _places(expert):
+            return False
+        self._pausing[key] += 1
+        try:
+            await asyncio.sleep(seconds)
+        finally:
+            self._pausing[key] -= 1
+            if not self._pausing[key]:
+                del self._pausing[key]
+        return True
 
     def wake_one(self, expert: Expert) -> None:
         if line := self._lines.get(expert.key):
@@ -53,3 +69,7 @@ class Queues:
     def _stop_passing(self, key: Key) -> None:
         if passing := self._passing.pop(key, None):
             passing.cancel()
+
+
+def _places(expert: Expert) -> int:
+    return max(SHORTEST, expert.card.max_concurrency * len(expert.leases))
