@@ -17,7 +17,7 @@ _VERSION = re.compile(r"[\w.+-]{1,64}", re.ASCII)
 
 @dataclass(frozen=True, slots=True)
 class AnswerRules:
-    """Checks on the content of an expert's text. Phrases match without regard to case."""
+    """Checks on an expert's text, or on its data when it has no text. Phrases match without regard to case."""
 
     must_contain: Sequence[str] = ()
     must_not_contain: Sequence[str] = ()
