@@ -96,7 +96,8 @@ class Database:
                     connection.exec_driver_sql("BEGIN IMMEDIATE" if writes else "BEGIN")
                 result = query(connection)
                 if time.monotonic() > deadline:
-                    raise self._outage(_TOO_SLOW)  # Its caller has moved on, so it must not commit.
+                    # Its caller has moved on, so it must not commit. Nor is it news of an outage, which may be over.
+                    raise StoreDown(_DOWN)
                 return result
         except (exc.IntegrityError, exc.DataError):
             raise  # One query's fault, which must not stop the others.

@@ -63,6 +63,14 @@ async def test_a_write_that_was_given_up_on_never_commits(database, monkeypatch)
     assert (await database.read(revisions.current))["cards"] == 1
 
 
+async def test_a_query_left_over_from_an_outage_starts_no_new_one(database):
+    with pytest.raises(StoreDown):
+        database.transact(lambda connection: revisions.bump(connection, "cards"), True, time.monotonic() - 1)
+
+    assert database.is_up
+    assert await database.read(revisions.current) == {}
+
+
 async def test_a_conversation_keeps_its_last_five_fresh_turns(database):
     for number in range(8):
         await database.write(callers.add_turn, "chat", f"run{number}", Turn(text=str(number)), number)
