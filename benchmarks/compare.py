@@ -9,7 +9,7 @@ import argparse
 import asyncio
 import math
 import sys
-from collections.abc import Sequence
+from collections.abc import Awaitable, Sequence
 from pathlib import Path
 from statistics import fmean
 
@@ -29,7 +29,7 @@ ROUTER, PROXY, SEMANTIC, SUPERVISOR = "Expert Router", "bare proxy", "semantic-r
 WARM_UP = 100
 # A shared machine's speed drifts by a quarter within seconds, so the contenders take turns at full load.
 TURNS = 8
-# Long enough for summaries to be written behind. The last spans are counted, but leave after the CPU is read.
+# Long enough for summaries to be written behind. Under a batch of spans may leave after the CPU is read.
 SETTLE_SECONDS = 0.4
 
 
@@ -56,28 +56,28 @@ class Contender:
         return (await self._stub.Ask(AskRequest(text=text), timeout=120)).answer
 
 
-async def cpu_ms_of(contenders: Sequence[Contender]) -> list[float]:
+async def with_cpu_ms(server: Server, load: Awaitable[Load]) -> tuple[Load, float]:
+    before = server.cpu_seconds()
+    sent = await load
     await asyncio.sleep(SETTLE_SECONDS)
-    return [1_000 * each.server.cpu_seconds() for each in contenders]
+    return sent, 1_000 * (server.cpu_seconds() - before)
 
 
 async def measure(contenders: Sequence[Contender], texts: list[str], rate: int, steady_count: int) -> None:
     steady, full = texts[WARM_UP : WARM_UP + steady_count], texts[WARM_UP + steady_count :]
     for each in contenders:
-        each.answers += (await saturate(each.send, texts[:WARM_UP])).replies
-        (before,) = await cpu_ms_of([each])
-        each.steady = await at_rate(each.send, steady, rate)
-        each.steady_cpu_ms = ((await cpu_ms_of([each]))[0] - before) / len(steady)
-        each.answers += each.steady.replies
-    befores, size = await cpu_ms_of(contenders), math.ceil(len(full) / TURNS)
+        warm, _ = await with_cpu_ms(each.server, saturate(each.send, texts[:WARM_UP]))
+        each.steady, cpu_ms = await with_cpu_ms(each.server, at_rate(each.send, steady, rate))
+        each.steady_cpu_ms = cpu_ms / len(steady)
+        each.answers += warm.replies + each.steady.replies
+    size = math.ceil(len(full) / TURNS)
     for start in range(0, len(full), size):
         for each in contenders:
-            each.turns.append(await saturate(each.send, full[start : start + size]))
-            each.answers += each.turns[-1].replies
-            await asyncio.sleep(SETTLE_SECONDS)
-    # What a contender does between its turns counts against it.
-    for each, before, after in zip(contenders, befores, await cpu_ms_of(contenders), strict=True):
-        each.cpu_ms = (after - before) / len(full)
+            turn, cpu_ms = await with_cpu_ms(each.server, saturate(each.send, full[start : start + size]))
+            each.turns.append(turn)
+            each.answers += turn.replies
+            each.cpu_ms += cpu_ms / len(full)
+    for each in contenders:
         await each.channel.close()
 
 
