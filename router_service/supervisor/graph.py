@@ -47,16 +47,20 @@ class Work:
 
 
 async def plan(state: State, runtime: Runtime[Work]) -> State:
-    work, run = runtime.context, runtime.context.run
+    await _settle_plan(runtime.context)
+    return {}
+
+
+async def _settle_plan(work: Work) -> None:
+    run = work.run
     if any(step.status != pb.STEP_STATUS_PENDING or step.attempts or step.approvals for step in run.steps):
-        return {}
+        return
     attributes = {tracing.GEN_AI_OPERATION: "plan", tracing.GEN_AI_AGENT_NAME: _NAME}
     with _current(run.start_span(f"plan {_NAME}", work.span, run.route_reason, attributes)) as span:
         if work.consultant:
             await work.consultant.plan(run)
         span.set_attributes({tracing.ROUTE_REASON: run.route_reason, "steps": len(run.steps)})
     run.announce_plan()
-    return {}
 
 
 async def run_steps(state: State, runtime: Runtime[Work]) -> Command[Literal["review", "answer", "fallback"]]:
@@ -100,12 +104,12 @@ def _ending(run: Run) -> Literal["answer", "fallback"]:
     return "answer" if answering.results(run) else "fallback"
 
 
-def build_graph() -> StateGraph[State, Work]:
+def build_graph(first: Literal["plan", "run_steps"] = "plan") -> StateGraph[State, Work]:
     graph = StateGraph(State, context_schema=Work)
     for node in (plan, run_steps, review, approve, answer, fallback):
         graph.add_node(node)
     for edge in [
-        (START, "plan"),
+        (START, first),
         ("plan", "run_steps"),
         ("approve", "run_steps"),
         ("answer", END),
@@ -121,7 +125,10 @@ class Supervisor:
         self._scheduler = scheduler
         self._consultant = consultant
         self._checkpoints = checkpoints
-        self._in_memory = build_graph().compile(checkpointer=False, name=_NAME)
+        # With no model to consult, the decision's plan stands, and is not worth a node.
+        self._in_memory = build_graph("plan" if consultant else "run_steps").compile(
+            checkpointer=False, name=_NAME
+        )
         self._checkpointed = build_graph().compile(checkpointer=checkpoints.saver, name=_NAME)
 
     async def supervise(self, run: Run) -> None:
@@ -133,6 +140,8 @@ class Supervisor:
         ) as span:
             work = Work(run, span, self._scheduler, self._consultant)
             if not any(step.approvals for step in run.steps):
+                if not self._consultant:
+                    await _settle_plan(work)
                 # Most runs never pause, and are spared the checkpointer. One that does goes on below.
                 await self._in_memory.ainvoke({}, _LIMITS, context=work)
             if run.answer.status == pb.STATUS_RUNNING:
