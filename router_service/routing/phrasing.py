@@ -34,16 +34,16 @@ CHINESE_REQUEST = (
     rf"(?:请|麻烦|帮|给|替我|把|我想|我要|我需要|我还[想要]|能不能|可不可以|你能|能否|{_CHINESE_VERBS})"
 )
 
-LEAD_IN = (
+_LEAD_IN = (
     r"(?:(?:hi|hello|hey|ok|okay|yes|no|so|now|and|but|also|then|first|next|finally|just|kindly|actually|oh"
     r"|never ?mind|(?:forget|scratch) (?:it|that)|算了"
     r"|thanks|great|fine|sure|go ahead|quickly|首先|先|然后|再|也|还|另外|顺便|你好|那)[ ,!.]*)*"
 )
 _ASKS = re.compile(
-    rf"\W*{LEAD_IN}(?:(?:{VERB}|{QUESTION}|{WISH}|(?:i['’]?m|i am) (?:looking|wondering|trying))\b|{CHINESE_REQUEST})"
+    rf"\W*{_LEAD_IN}(?:(?:{VERB}|{QUESTION}|{WISH}|(?:i['’]?m|i am) (?:looking|wondering|trying))\b|{CHINESE_REQUEST})"
 )
 _QUESTION = re.compile(
-    rf"^\W*{LEAD_IN}{QUESTION}\b|\?$|吗|什么|怎么|怎样|多少|哪|如何|是否|有没有|谁|几[点号个天]"
+    rf"^\W*{_LEAD_IN}{QUESTION}\b|\?$|吗|什么|怎么|怎样|多少|哪|如何|是否|有没有|谁|几[点号个天]"
 )
 _ORDER = re.compile(rf"{VERB}\b")
 _POLITE_ORDER = re.compile(r"\b(?:can|could|would|will) (?:you|u)\b|你能|可以帮|能帮")
@@ -88,7 +88,7 @@ _REFINES = re.compile(
     r"|round|mention|say|tell (?:him|her|them)|let (?:him|her|them))\b|请?(?:用|按|说明|告诉他|告诉她|注意)"
 )
 _BEFORE_A_NO = (
-    rf"\W*{LEAD_IN}(?:(?:please|pls|for now|make sure(?: that)?|you|但是?|不过|千万|暂时|请)[ ,]*)*"
+    rf"\W*{_LEAD_IN}(?:(?:please|pls|for now|make sure(?: that)?|you|但是?|不过|千万|暂时|请)[ ,]*)*"
 )
 _FORBIDS = re.compile(
     rf"{_BEFORE_A_NO}(?:(?:don'?t|do not|(?:must|should)(?: not|n'?t)|never(?= {VERB}\b))"

@@ -21,7 +21,6 @@ _CLOSING = " .!。！"
 @dataclass(frozen=True, slots=True)
 class Qualifier:
     words: str
-    start: int
     scope: range  # a part that starts here is under it
     leads: bool
 
@@ -34,13 +33,13 @@ def find_qualifiers(text: str, cuts: Sequence[Cut], reader: Reader) -> Iterator[
         folded, joint = fold(words), before.joint if before else Joint.NONE
         leads = after is not None and after.joint in (Joint.COMMA, Joint.THEN)
         if is_prohibition(folded, joint, reader):
-            yield Qualifier(words, start, range(len(text)), leads=False)
+            yield Qualifier(words, range(len(text)), leads=False)
         elif before and phrasing.restricts(folded) and not (leads or holds_request(folded)):
             opening = max((at for at in breaks if at < before.start), default=0)
-            yield Qualifier(words, start, range(opening, start), leads=False)
+            yield Qualifier(words, range(opening, start), leads=False)
         elif leads and (phrasing.supposes(folded) or _TIME.fullmatch(folded)) and not holds_request(folded):
             closing = min((at for at in breaks if at > end), default=len(text))
-            yield Qualifier(words, start, range(end, closing), leads=True)
+            yield Qualifier(words, range(end, closing), leads=True)
 
 
 def qualified(text: str, clause: Clause, qualifiers: Sequence[Qualifier]) -> str:
