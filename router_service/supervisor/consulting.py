@@ -114,7 +114,7 @@ class Consultant:
 
     def _may_redo_work(self, run: Run, step: pb.Step) -> bool:
         """A model rewords freely, so other words are no proof of other work."""
-        if all(expert.card.idempotent for expert in self._registry.snapshot.experts_of(step.capability)):
+        if all(expert.idempotent for expert in self._registry.snapshot.experts_of(step.capability)):
             return False
         return any(
             done.capability == step.capability
